@@ -1,0 +1,120 @@
+"""The folder that carries a validated model to the line. docs/bundles.md describes the format."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from edge.backends import BackendName, Precision
+from edge.errors import BundleError
+from edge.imaging.health import Health, Ranges
+from edge.imaging.preprocess import Preprocess
+from edge.parity import Agreement, Observation
+from edge.tasks import Task
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+REFERENCES = "references.json"
+PIXELS = "pixels"
+"""The graph's input: uint8, 1xHxWxC, gray or BGR."""
+
+FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
+
+
+class Reference(msgspec.Struct, frozen=True):
+    """One model input, stored as a PNG, and what PyTorch made of it."""
+
+    image: FileName
+    expected: Observation
+
+
+class ParityRun(msgspec.Struct, frozen=True):
+    """One line of the export's comparison with PyTorch."""
+
+    backend: BackendName
+    precision: Precision
+    agreement: Agreement | None
+    boxes_matched: float | None
+    fault: str | None
+
+
+class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    format: int
+    task: Task
+    preprocess: Preprocess
+    ranges: Ranges
+    graphs: dict[Precision, FileName]
+    """Only the precisions that passed the parity gate."""
+    multiply_adds: int
+    parity: list[ParityRun]
+    origin: dict[str, str]
+    """For people: where the model came from and what it was checked on."""
+    sha256: dict[FileName, str]
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.ranges) - set(Health._fields):
+            raise ValueError(f"unknown range {unknown.pop()!r}")
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+    id: str
+    """Changes with any file or setting of the bundle."""
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Bundle":
+        folder = Path(path)
+        if folder.is_file():
+            raise BundleError(f"{folder} is a file, and a bundle is a folder; make one with edge-export")
+        try:
+            text = (folder / MANIFEST).read_text(encoding="utf-8-sig")
+            if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
+                raise BundleError(f"{folder} has bundle format {version}; this release reads format {FORMAT}")
+            manifest = msgspec.json.decode(text, type=Manifest)
+        except OSError as error:
+            raise BundleError(f"{folder} is not a usable bundle: {MANIFEST}: {error.strerror}") from error
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise BundleError(f"{folder / MANIFEST} is damaged: {error}") from error
+        compact = msgspec.json.format(text.encode(), indent=-1)
+        return cls(folder, manifest, hashlib.sha256(compact).hexdigest()[:12])
+
+    def read(self, name: str) -> bytes:
+        """A file's content, checked against the manifest."""
+        if name not in self.manifest.sha256:
+            raise BundleError(f"{self.path / MANIFEST} has no hash for {name}")
+        try:
+            content = (self.path / name).read_bytes()
+        except OSError as error:
+            raise BundleError(f"{self.path / name}: {error.strerror}; copy the bundle again") from error
+        if hashlib.sha256(content).hexdigest() != self.manifest.sha256[name]:
+            raise BundleError(f"{self.path / name} does not match its hash; copy the bundle again")
+        return content
+
+    def graph(self, precision: Precision) -> bytes:
+        return self.read(self.manifest.graphs[precision])
+
+    def why_not(self, precision: Precision) -> str | None:
+        """Why the bundle cannot be run at this precision, if it cannot."""
+        if precision in self.manifest.graphs:
+            return None
+        faults = [run.fault for run in self.manifest.parity if run.precision == precision and run.fault]
+        if faults:
+            return f"the export left {precision} out: {faults[0]}"
+        return f"the bundle has no {precision} graph" + ("; export with --int8 --images DIR" * (precision == "int8"))
+
+    def references(self) -> list[Reference]:
+        try:
+            return msgspec.json.decode(
+                self.read(REFERENCES), type=Annotated[list[Reference], msgspec.Meta(min_length=1)]
+            )
+        except msgspec.DecodeError as error:
+            raise BundleError(f"{self.path / REFERENCES} is damaged: {error}") from error

@@ -1,0 +1,42 @@
+"""What the commands share."""
+
+import logging
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from edge.backends import BackendName, Precision
+
+PATH = click.Path(path_type=Path)
+FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
+FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
+POSITIVE = click.FloatRange(0, min_open=True)
+BACKENDS = click.Choice(["auto", *get_args(BackendName)])
+PRECISIONS = click.Choice(["auto", *get_args(Precision)])
+
+bundle_argument = click.argument("bundle", type=PATH)
+backend_option = click.option("--backend", type=BACKENDS, default="auto", help="Used, or refused with the reason.")
+precision_option = click.option("--precision", type=PRECISIONS, default="auto", help="auto: the fastest validated.")
+threshold_option = click.option("--threshold", type=FRACTION, help="The score at which a part fails.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+pixel_format_option = click.option("--pixel-format", help="The bit depth of 16-bit files, such as Mono12.")
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class Command(click.Command):
+    """Shows our errors and the system's as one message, with exit status 2."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from edge.errors import EdgeError
+
+        logging.basicConfig(format="%(message)s")
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (EdgeError, OSError) as error:
+            raise Refusal(str(error)) from error

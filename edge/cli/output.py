@@ -1,0 +1,27 @@
+"""Results on a terminal."""
+
+import json
+
+import click
+
+from edge.result import Result
+
+_COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters escaped, so that it cannot forge a line or drive the terminal."""
+    return text if text.isprintable() else repr(text)
+
+
+def print_result(result: Result, source: str, as_json: bool = False) -> None:
+    if as_json:
+        click.echo(json.dumps({"source": source, **result.to_dict()}))
+        return
+    if result.verdict == "error":
+        detail = f"{result.reason}: {result.message}"
+    else:
+        boxes = f" ({len(result.detections)} found)" if result.detections else ""
+        detail = f"score {result.score:.3f}  {result.timings_ms['total']:.2f} ms  {result.label or ''}{boxes}"
+    verdict = click.style(f"{result.verdict:5}", fg=_COLOURS[result.verdict])
+    click.echo(f"{verdict}  {printable(source)}  {printable(detail.rstrip())}")

@@ -1,0 +1,28 @@
+"""One image of one part, with the identity that travels with it."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.result import PartId
+
+Image = NDArray[np.uint8]
+"""HxW gray or HxWx3 BGR."""
+
+MAX_PIXELS = 100_000_000
+MIN_SIDE = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    pixels: NDArray[Any] | bytes | memoryview
+    """An array of raw pixels, or the bytes of an image file. The caller owns it; it is only read."""
+    pixel_format: str | None = None
+    """A GenICam name such as Mono12 or RGB8. Without one, uint8 is gray or BGR."""
+    camera: str | None = None
+    part_id: PartId | None = None
+    seq: int | None = None
+    arrived: float = field(default_factory=time.monotonic)

@@ -1,0 +1,1 @@
+"""From a frame's pixels to the model's input."""

@@ -1,0 +1,61 @@
+"""Finding and reading image files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from edge.errors import EdgeError, FrameError
+from edge.frame import Image
+from edge.imaging.decode import decode
+
+MAX_FILE_BYTES = 1 << 30
+_READABLE = "jpg jpeg jpe jfif png bmp dib tif tiff webp pgm ppm pbm pnm gif"
+# Listed too, so that each gets an error instead of going uninspected in silence.
+_UNREADABLE = "heic heif avif jxl jp2 dng cr2 cr3 nef arw raw"
+_SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split()}
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files and what archivers, NAS boxes and Windows leave in a folder."""
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+
+
+def images_under(folder: Path) -> Iterator[Path]:
+    """Every image file below `folder`, in name order."""
+
+    def refuse(error: OSError) -> None:
+        raise EdgeError(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = sorted(name for name in folders if not is_clutter(name))
+        paths = (Path(parent, name) for name in sorted(names) if not is_clutter(name))
+        yield from (path for path in paths if path.suffix.lower() in _SUFFIXES)
+
+
+def find_images(paths: Iterable[Path]) -> list[Path]:
+    """Files as they are named, and the images below each folder."""
+    found: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise EdgeError(f"{path}: no such file or folder")
+        images = list(images_under(path)) if path.is_dir() else [path]
+        if not images:
+            raise EdgeError(f"{path}: the folder holds no images")
+        found += images
+    return found
+
+
+def read_encoded(path: Path) -> bytes:
+    try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise FrameError(f"the file has {size >> 20} MB; the limit is {MAX_FILE_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise FrameError(f"the file cannot be read: {error.strerror}") from error
+
+
+def read_image(path: Path, format_name: str | None = None, *, gray: bool = False) -> Image:
+    try:
+        return decode(read_encoded(path), format_name, gray=gray)
+    except FrameError as error:
+        raise FrameError(f"{path}: {error}") from error

@@ -1,0 +1,69 @@
+"""Whether a frame shows something that the model can judge."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+
+from edge.errors import FrameError
+from edge.frame import Image
+
+Ranges = dict[str, tuple[float, float]]
+"""For fields of `Health`, the lowest and highest value that a bundle was validated for."""
+
+_SAMPLED_ROWS = 64
+_FLAT_CONTRAST = 0.5
+# Sensor noise gives a covered or blinded camera some contrast.
+_DARK, _BRIGHT, _NOISE_CONTRAST = 16.0, 245.0, 8.0
+_NOISE_FROM_DIAGONAL_DETAIL = math.sqrt(math.pi / 2) / 2
+
+
+class Health(NamedTuple):
+    brightness: float
+    """Mean gray level."""
+    contrast: float
+    """Standard deviation of the gray levels."""
+    sharpness: float
+    """RMS step between neighbouring pixels in the smoother direction, over the contrast."""
+    noise: float
+    """The deviation of white noise that would give the same mean diagonal detail."""
+    aspect: float
+    """The frame's width over its height."""
+
+
+def measure(picture: Image, aspect: float) -> Health:
+    """Reads evenly spaced pairs of rows of the resized frame, so the cost does not grow with the camera."""
+    step = max(1, len(picture) // _SAMPLED_ROWS)
+    rows, below = picture[:-1:step], picture[1::step]
+    count = rows.size
+    brightness = cv2.norm(rows, cv2.NORM_L1) / count
+    contrast = math.sqrt(max(0.0, cv2.norm(rows, cv2.NORM_L2SQR) / count - brightness**2))
+    downward = cv2.subtract(rows, below, dtype=cv2.CV_16S)
+    steps = min(cv2.norm(rows[:, 1:], rows[:, :-1], cv2.NORM_L2SQR), cv2.norm(rows, below, cv2.NORM_L2SQR))
+    diagonal = cv2.norm(downward[:, 1:], downward[:, :-1], cv2.NORM_L1) / count
+    sharpness = math.sqrt(steps / count) / max(contrast, _FLAT_CONTRAST)
+    return Health(brightness, contrast, sharpness, diagonal * _NOISE_FROM_DIAGONAL_DETAIL, aspect)
+
+
+def check(health: Health, ranges: Ranges) -> None:
+    """Raises unless the frame may be judged. A bundle validated on dark or plain scenes accepts such scenes."""
+    outside = [name for name, (low, high) in ranges.items() if not low <= getattr(health, name) <= high]
+    if health.contrast < _FLAT_CONTRAST or ((outside or not ranges) and _looks_blank(health)):
+        raise FrameError(
+            f"the frame is blank (brightness {health.brightness:.0f}, contrast {health.contrast:.1f}); "
+            "check the light, the lens and the trigger",
+            "blank_frame",
+        )
+    if outside:
+        faults = (
+            f"{name} is {getattr(health, name):.3g}, validated for {ranges[name][0]:.3g} to {ranges[name][1]:.3g}"
+            for name in outside
+        )
+        raise FrameError("; ".join(faults), "out_of_range")
+
+
+def _looks_blank(health: Health) -> bool:
+    if health.contrast >= _NOISE_CONTRAST:
+        return False
+    only_noise = health.noise > 0.8 * health.contrast
+    return only_noise or not _DARK <= health.brightness <= _BRIGHT

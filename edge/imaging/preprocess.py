@@ -1,0 +1,109 @@
+"""The one preprocessing that training, export checks and serving share.
+
+It only changes geometry. Scaling, normalisation and channel order are part of the graph, which takes uint8.
+"""
+
+from typing import Annotated, Literal, NamedTuple, cast
+
+import cv2
+import msgspec
+import numpy as np
+import PIL.Image
+
+from edge.frame import Image
+
+Fit = Literal["stretch", "letterbox", "crop"]
+Interpolation = Literal["linear", "area", "pillow-bilinear", "pillow-bicubic"]
+Side = Annotated[int, msgspec.Meta(ge=8, le=8192)]
+
+_OPENCV = {"linear": cv2.INTER_LINEAR, "area": cv2.INTER_AREA}
+_PILLOW = {"pillow-bilinear": PIL.Image.Resampling.BILINEAR, "pillow-bicubic": PIL.Image.Resampling.BICUBIC}
+
+
+class Region(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def of(self, image: Image) -> Image:
+        return image[self.top : self.top + self.height, self.left : self.left + self.width]
+
+
+class Placement(NamedTuple):
+    """The region `source` of the frame fills the region `target` of the model's input."""
+
+    source: Region
+    target: Region
+
+
+class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    width: Side
+    height: Side
+    channels: Literal[1, 3]
+    fit: Fit = "stretch"
+    interpolation: Interpolation = "linear"
+    padding: Annotated[int, msgspec.Meta(ge=0, le=255)] = 114
+    """The gray level around a letterboxed frame."""
+    crop_fraction: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    """The share of the frame's limiting side that `crop` keeps."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.height, self.width) if self.channels == 1 else (self.height, self.width, 3)
+
+    def place(self, height: int, width: int) -> Placement:
+        source, target = Region(0, 0, width, height), Region(0, 0, self.width, self.height)
+        if self.fit == "letterbox":
+            target = _centred(source, inside=target)
+        elif self.fit == "crop":
+            source = _centred(target, inside=source, fraction=self.crop_fraction)
+        return Placement(source, target)
+
+    def apply(self, image: Image) -> Image:
+        """The model's input for `image`, in a new array."""
+        canvas = Canvas(self, np.empty(self.shape, np.uint8))
+        canvas.draw(image)
+        return canvas.pixels
+
+
+def _centred(shape: Region, inside: Region, fraction: float = 1.0) -> Region:
+    scale = fraction * min(inside.width / shape.width, inside.height / shape.height)
+    width, height = max(2, round(shape.width * scale)), max(2, round(shape.height * scale))
+    return Region((inside.width - width) // 2, (inside.height - height) // 2, width, height)
+
+
+class Canvas:
+    """Draws frames into a buffer that it borrows, normally the back end's input."""
+
+    def __init__(self, spec: Preprocess, buffer: Image) -> None:
+        self.pixels = buffer.reshape(spec.shape)
+        self.picture = self.pixels
+        """The part of `pixels` that shows the last frame, without the padding."""
+        self._spec = spec
+        self._frame_size = (spec.height, spec.width)
+        self._placement = spec.place(spec.height, spec.width)
+
+    def draw(self, image: Image) -> Placement:
+        if image.shape[:2] != self._frame_size:
+            self._frame_size = image.shape[:2]
+            self._placement = self._spec.place(*self._frame_size)
+            self.pixels.fill(self._spec.padding)
+            self.picture = self._placement.target.of(self.pixels)
+        image = self._placement.source.of(image)
+        if image.ndim == self.pixels.ndim:
+            self._resize(image, self.picture)
+        elif image.ndim == 3:
+            self._resize(cast(Image, cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)), self.picture)
+        else:
+            gray = np.empty(self.picture.shape[:2], np.uint8)
+            self._resize(image, gray)
+            cv2.cvtColor(gray, cv2.COLOR_GRAY2BGR, self.picture)
+        return self._placement
+
+    def _resize(self, image: Image, target: Image) -> None:
+        size, method = (target.shape[1], target.shape[0]), self._spec.interpolation
+        if method in _OPENCV:
+            cv2.resize(image, size, target, interpolation=_OPENCV[method])
+        else:
+            target[...] = PIL.Image.fromarray(image).resize(size, _PILLOW[method])

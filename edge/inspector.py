@@ -1,0 +1,139 @@
+"""The one pipeline from frame to verdict."""
+
+import os
+import threading
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.bundle import PIXELS, Bundle
+from edge.errors import BackendError, EdgeError, FrameError
+from edge.frame import Frame, Image
+from edge.imaging import health
+from edge.imaging.decode import decode
+from edge.imaging.files import read_encoded
+from edge.imaging.formats import unpack
+from edge.imaging.preprocess import Canvas
+from edge.loader import load
+from edge.result import ErrorReason, Result
+from edge.tasks.evidence import decide
+
+
+class Inspector:
+    """Loads a bundle, tests it against its reference samples, then judges frames one at a time.
+
+    Raises EdgeError when the bundle is unusable, or the named back end or precision cannot run it.
+    `threshold` replaces the bundle's own; `threads` limits the back end's CPU threads.
+    """
+
+    def __init__(
+        self,
+        bundle: str | os.PathLike[str] | Bundle,
+        backend: str = "auto",
+        precision: str = "auto",
+        *,
+        threshold: float | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
+        manifest = self.bundle.manifest
+        if threshold is not None and not 0 < threshold < 1:
+            raise EdgeError(f"the threshold is {threshold}; it must be between 0 and 1")
+        self.task = msgspec.structs.replace(manifest.task, threshold=threshold or manifest.task.threshold)
+        runner, self.backend, self.precision, self.agreement = load(self.bundle, backend, precision, threads)
+        self.device = runner.device
+        self._stages = Canvas(manifest.preprocess, runner.inputs[PIXELS]), runner
+        self._lock = threading.Lock()
+
+    def inspect(self, frame: Frame | NDArray[Any] | bytes) -> Result:
+        """Takes a Frame, an HxW gray or HxWx3 BGR array, or an image file's bytes.
+
+        Whatever is wrong with the frame comes back as the verdict `error`. Threads may share an Inspector; they
+        take turns.
+        """
+        if not isinstance(frame, Frame):
+            frame = Frame(frame)
+        with self._lock:
+            if not hasattr(self, "_stages"):
+                raise EdgeError("this Inspector is closed")
+            try:
+                return self._judge(frame)
+            except FrameError as error:
+                return self._reject(frame, error.reason, str(error))
+            except BackendError as error:
+                return self._reject(frame, "worker_fault", str(error))
+
+    def inspect_file(self, path: str | os.PathLike[str], pixel_format: str | None = None) -> Result:
+        try:
+            return self.inspect(Frame(read_encoded(Path(path)), pixel_format))
+        except FrameError as error:
+            return self._reject(Frame(b""), error.reason, str(error))
+
+    def _reject(self, frame: Frame, reason: ErrorReason, message: str) -> Result:
+        timings = {"total": _milliseconds(frame.arrived, monotonic())}
+        return self._result(frame, verdict="error", reason=reason, message=message, timings_ms=timings)
+
+    def _judge(self, frame: Frame) -> Result:
+        canvas, runner = self._stages
+        started = monotonic()
+        image = self._image_of(frame)
+        placement = canvas.draw(image)
+        health.check(health.measure(canvas.picture, image.shape[1] / image.shape[0]), self.bundle.manifest.ranges)
+        prepared = monotonic()
+        outputs = runner.run()
+        inferred = monotonic()
+        score, label, detections = self.task.evidence(outputs, placement)
+        verdict = decide(score, self.task.threshold)
+        decided = monotonic()
+        return self._result(
+            frame,
+            verdict=verdict,
+            reason="defect" if verdict == "fail" else None,
+            score=round(score, 6),
+            label=label,
+            detections=detections,
+            timings_ms={
+                "queue": _milliseconds(frame.arrived, started),
+                "preprocess": _milliseconds(started, prepared),
+                "infer": _milliseconds(prepared, inferred),
+                "decide": _milliseconds(inferred, decided),
+                "total": _milliseconds(frame.arrived, decided),
+            },
+        )
+
+    def _image_of(self, frame: Frame) -> Image:
+        if isinstance(frame.pixels, np.ndarray):
+            return unpack(frame.pixels, frame.pixel_format)
+        if isinstance(frame.pixels, bytes | bytearray | memoryview):
+            return decode(frame.pixels, frame.pixel_format, gray=self.bundle.manifest.preprocess.channels == 1)
+        raise FrameError(f"the frame is a {type(frame.pixels).__name__}; expected a NumPy array or an image's bytes")
+
+    def _result(self, frame: Frame, **outcome: Any) -> Result:
+        return Result(
+            part_id=frame.part_id,
+            camera=frame.camera,
+            seq=frame.seq,
+            bundle=self.bundle.id,
+            backend=self.backend,
+            precision=self.precision,
+            **outcome,
+        )
+
+    def close(self) -> None:
+        """Frees the model."""
+        with self._lock:
+            vars(self).pop("_stages", None)
+
+    def __enter__(self) -> "Inspector":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _milliseconds(start: float, end: float) -> float:
+    return int((end - start) * 1e7) / 1e4

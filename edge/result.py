@@ -1,0 +1,50 @@
+"""What inspecting one part yields."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Verdict = Literal["pass", "fail", "error"]
+ErrorReason = Literal[
+    "bad_frame",
+    "blank_frame",
+    "out_of_range",
+    "deadline",
+    "overload",
+    "not_ready",
+    "worker_fault",
+    "non_finite",
+]
+PartId = str | int
+
+
+class Detection(msgspec.Struct, frozen=True):
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+    """x1, y1, x2, y2 in the frame's pixels."""
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    part_id: PartId | None = None
+    camera: str | None = None
+    seq: int | None = None
+    verdict: Verdict
+    reason: Literal["defect"] | ErrorReason | None = None
+    message: str | None = None
+    """For people: what went wrong, when the verdict is `error`."""
+    score: float | None = None
+    """The evidence for a defect, 0 to 1. None when the part was not inspected."""
+    label: str | None = None
+    detections: tuple[Detection, ...] = ()
+    bundle: str | None = None
+    backend: str | None = None
+    precision: str | None = None
+    timings_ms: dict[str, float] = {}
+
+    def to_json(self) -> bytes:
+        return msgspec.json.encode(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that the daemon replies with."""
+        return msgspec.json.decode(self.to_json(), type=dict[str, Any])

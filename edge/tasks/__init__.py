@@ -1,0 +1,6 @@
+"""Model outputs to evidence, and evidence to a verdict."""
+
+from edge.tasks.classify import Classify
+from edge.tasks.detect import Detect
+
+Task = Classify | Detect

@@ -1,0 +1,41 @@
+"""Classifiers: one value per label."""
+
+import math
+from typing import Literal
+
+from edge.errors import FrameError
+from edge.imaging.preprocess import Placement
+from edge.tasks.evidence import Evidence, LabelledTask, Outputs, decide, require_finite
+
+Scores = Literal["logits", "probabilities", "lengths"]
+
+
+class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
+    scores: Scores
+    """What the model's values are. Capsule lengths, like probabilities, are divided by their sum."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.good:
+            raise ValueError("no label is good, so no part could pass")
+
+    def output_shapes(self, height: int, width: int) -> list[tuple[int, ...]]:
+        return [(1, len(self.labels))]
+
+    def evidence(self, outputs: Outputs, placement: Placement) -> Evidence:
+        """The score is the defect labels' share of the whole; the label is the best that fits the verdict."""
+        require_finite(outputs)
+        weights: list[float] = outputs[0][0].tolist()
+        if self.scores == "logits":
+            peak = max(weights)
+            weights = [math.exp(logit - peak) for logit in weights]
+        good: list[tuple[float, str]] = []
+        defects: list[tuple[float, str]] = []
+        for weight, label in zip(weights, self.labels, strict=True):
+            (good if label in self.good else defects).append((max(weight, 0.0), label))
+        against = sum(weight for weight, _ in defects)
+        total = against + sum(weight for weight, _ in good)
+        if total == 0:
+            raise FrameError("the model gave zero for every label", "non_finite")
+        score = against / total
+        return Evidence(score, max(good if decide(score, self.threshold) == "pass" else defects)[1])

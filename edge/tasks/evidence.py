@@ -1,0 +1,47 @@
+"""What every task shares: its labels, its evidence and the rule that decides."""
+
+from collections.abc import Sequence
+from typing import Annotated, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.errors import FrameError
+from edge.result import Detection, Verdict
+
+Outputs = Sequence[NDArray[np.float32]]
+Fraction = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+
+
+class Evidence(NamedTuple):
+    score: float
+    label: str | None
+    detections: tuple[Detection, ...] = ()
+
+
+class LabelledTask(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", kw_only=True):
+    labels: tuple[str, ...]
+    good: tuple[str, ...]
+    """The labels that are not defects."""
+    threshold: Fraction
+    """A part passes only when its score is below this."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.threshold < 1:
+            raise ValueError(f"the threshold is {self.threshold}; it must be between 0 and 1")
+        if unknown := [label for label in self.good if label not in self.labels]:
+            raise ValueError(f"the good label {unknown[0]!r} is not one of {', '.join(self.labels)}")
+        if set(self.labels) <= set(self.good):
+            raise ValueError("every label is good, so no part could fail")
+
+
+def require_finite(outputs: Outputs) -> None:
+    for output in outputs:
+        if not np.isfinite(output).all():
+            raise FrameError("the model's output holds NaN or infinity", "non_finite")
+
+
+def decide(score: float, threshold: float) -> Verdict:
+    # Written this way round so that NaN cannot pass.
+    return "pass" if score < threshold else "fail"

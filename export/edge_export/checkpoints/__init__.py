@@ -1,0 +1,1 @@
+"""Reading users' model files without running code from them."""

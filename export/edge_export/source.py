@@ -1,0 +1,45 @@
+"""What every kind of checkpoint is loaded into, and what a bundle is made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from edge.errors import EdgeError
+from edge.imaging.preprocess import Preprocess
+from edge.tasks import Task
+
+Floats = NDArray[np.float32]
+
+
+class ExportError(EdgeError):
+    """The model cannot be turned into a bundle."""
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """How 8-bit pixels become the network's input: (pixel * scale - mean) / std, channels in `order`."""
+
+    order: Literal["rgb", "bgr", "gray"] = "rgb"
+    scale: float = 1 / 255
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.order == "gray" else 3
+
+
+@dataclass(frozen=True)
+class Source:
+    graph: onnx.ModelProto
+    """Takes one normalised float 1xCxHxW tensor, and gives the outputs that `task.output_shapes` names."""
+    reference: Callable[[Floats], list[Floats]]
+    """The original model on the same input, with outputs of the same shapes. The parity gate trusts only this."""
+    task: Task
+    preprocess: Preprocess
+    normalisation: Normalisation
+    origin: dict[str, str] = field(default_factory=dict)
