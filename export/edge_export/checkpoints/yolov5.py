@@ -1,0 +1,81 @@
+"""YOLOv5's training checkpoints (.pt)."""
+
+import functools
+from pathlib import Path
+
+import torch
+
+from edge_export.checkpoints import yolov5_conventions as conventions
+from edge_export.checkpoints.restricted import Record, load_checkpoint
+from edge_export.checkpoints.yolov5_conventions import OTHER_MODELS, PROBE_SIDE, ChooseGood, Size
+from edge_export.models.yolov5 import graph, network
+from edge_export.models.yolov5.folding import fold
+from edge_export.models.yolov5.pickled import PickledLayer, is_layer
+from edge_export.source import ExportError, Source
+
+_MODELS = ("Model", "DetectionModel", "ClassificationModel", "SegmentationModel")
+_WRAPPED_CHILD = {
+    "DataParallel": "module",
+    "DistributedDataParallel": "module",
+    "AutoShape": "model",
+    "autoShape": "model",
+    "DetectMultiBackend": "model",
+}
+
+
+def load_yolov5(path: Path, size: Size | None, *, good: ChooseGood | None = None) -> Source:
+    """`size` is height and width, by default those of the training. `good` is asked for classifiers only."""
+    checkpoint = load_checkpoint(path)
+    try:
+        return _convert(checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}, size, good)
+    except ExportError as error:
+        raise ExportError(f"{path}: {error}") from error
+
+
+def _convert(checkpoint: dict[str, object], size: Size | None, good: ChooseGood | None) -> Source:
+    weights = "ema" if is_layer(checkpoint.get("ema")) else "model"
+    model, names = _find_model(checkpoint, weights)
+    channels = network.input_channels(model)
+    probe = network.build(model, (1, channels, PROBE_SIDE, PROBE_SIDE))
+    stride = conventions.largest_stride(node.shape[2] for node in graph.in_order(probe.outputs) if node.kind == "Conv")
+    size, size_origin = conventions.choose_size(size, _training_size(checkpoint), stride, detects=bool(probe.levels))
+    labels = conventions.read_labels(names, probe.classes)
+    task = conventions.detection(labels, probe.levels) if probe.levels else conventions.classification(labels, good)
+    outputs = network.build(model, (1, channels, *size)).outputs
+    origin = {"format": "yolov5", "weights": weights, "size": size_origin}
+    return conventions.make_source(graph.write_onnx(fold(outputs)), functools.partial(graph.run, outputs), task, origin)
+
+
+def _find_model(checkpoint: dict[str, object], key: str) -> tuple[PickledLayer, object]:
+    """The model without its wrappers, and its class names, which the trainer may have put on a wrapper."""
+    record = checkpoint.get(key)
+    if not isinstance(record, Record) or not is_layer(record):
+        content = "weights (a state_dict) without their network" if _holds_weights(checkpoint) else "no network"
+        raise ExportError(f"it holds {content}. For YOLOv5, use the trainer's best.pt or last.pt; {OTHER_MODELS}")
+    model = PickledLayer(record)
+    names = model.setting("names", None)
+    while model.name in _WRAPPED_CHILD:
+        model = model.child(_WRAPPED_CHILD[model.name])
+        names = model.setting("names", None) if names is None else names
+    if model.module.startswith("ultralytics."):
+        raise ExportError(
+            "it is a model of the ultralytics package (YOLOv8 or later, or YOLOv5u), which is not supported; "
+            "train with the ultralytics/yolov5 repository, release 4.0 to 7.0"
+        )
+    if model.name not in _MODELS or not model.has("model") or not model.child("model").has("0"):
+        raise ExportError(f"it holds a pickled {model.module}.{model.name}, not a YOLOv5 model; {OTHER_MODELS}")
+    if model.child("model").child("0").setting("f", None) is None:
+        raise ExportError(f"its {model.module}.{model.name} is not laid out as YOLOv5's is; {OTHER_MODELS}")
+    return model, names
+
+
+def _holds_weights(checkpoint: dict[str, object]) -> bool:
+    tables = [checkpoint, *(value for value in checkpoint.values() if isinstance(value, dict))]
+    return any(isinstance(value, torch.Tensor) for table in tables for value in table.values())
+
+
+def _training_size(checkpoint: dict[str, object]) -> Size | None:
+    options = checkpoint.get("opt")
+    options = options.state if isinstance(options, Record) else options
+    side = options.get("imgsz") if isinstance(options, dict) else None
+    return (side, side) if isinstance(side, int) and side > 0 else None

@@ -1,0 +1,81 @@
+"""What YOLOv5 implies and its files do not state: input sizes, preprocessing and thresholds."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import onnx
+
+from edge.imaging.preprocess import Preprocess
+from edge.tasks import Classify, Detect, Task
+from edge.tasks.detect import Level
+from edge_export.source import ExportError, Floats, Normalisation, Source
+
+Labels = tuple[str, ...]
+ChooseGood = Callable[[Labels], Labels]
+Size = tuple[int, int]
+"""Height and width."""
+
+PROBE_SIDE = 256
+"""A side that every YOLOv5 network accepts, at which its strides are measured."""
+OTHER_MODELS = "a classifier of your own exports from a torch.export .pt2 file, or with --model module:Class"
+_DETECTOR_SIDE, _CLASSIFIER_SIDE, _LARGEST_SIDE = 640, 224, 8192
+_IMAGENET = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+
+
+def largest_stride(probed_heights: Iterable[int]) -> int:
+    """From every convolution's output, since a backbone can go deeper than the head's coarsest level."""
+    return max((PROBE_SIDE // height for height in probed_heights if height > 1), default=1)
+
+
+def choose_size(requested: Size | None, trained: Size | None, stride: int, *, detects: bool) -> tuple[Size, str]:
+    """The input size, and where it came from."""
+    if requested is None:
+        height, width = trained or (_DETECTOR_SIDE if detects else _CLASSIFIER_SIDE,) * 2
+        # Rounded up, as YOLOv5's trainer does with the size that it records.
+        return (height + -height % stride, width + -width % stride), "training" if trained else "default"
+    height, width = (min(max(int(side / stride + 0.5), 1) * stride, _LARGEST_SIDE) for side in requested)
+    if (height, width) != requested:
+        raise ExportError(
+            f"the size is {requested[0]}x{requested[1]}, but each side must be a multiple of this network's largest "
+            f"stride, {stride}, up to {_LARGEST_SIDE}; the nearest is {height}x{width}"
+        )
+    return requested, "requested"
+
+
+def read_labels(names: object, classes: int) -> Labels:
+    """From a list or a dict by class number. Without names, the classes go by their numbers."""
+    if names is None:
+        return tuple(map(str, range(classes)))
+    if isinstance(names, dict):
+        by_number = {str(number): name for number, name in names.items()}
+        if set(by_number) != set(read_labels(None, len(names))):
+            raise ExportError(f"the class names are numbered {', '.join(by_number)}; they must count from 0")
+        names = [by_number[number] for number in read_labels(None, len(names))]
+    if not isinstance(names, list | tuple | np.ndarray):
+        raise ExportError(f"the class names are {names!r}, not a list")
+    if len(names) != classes:
+        raise ExportError(f"there are {len(names)} class names for a network with {classes} classes")
+    return tuple(map(str, names))
+
+
+def detection(labels: Labels, levels: tuple[Level, ...]) -> Detect:
+    return Detect(labels=labels, good=(), threshold=0.25, levels=levels)
+
+
+def classification(labels: Labels, good: ChooseGood | None) -> Classify:
+    try:
+        return Classify(labels=labels, good=good(labels) if good else (), threshold=0.5, scores="logits")
+    except ValueError as error:
+        raise ExportError(f"{error}; name the good labels with --good") from error
+
+
+def make_source(
+    graph: onnx.ModelProto, reference: Callable[[Floats], list[Floats]], task: Task, origin: dict[str, str]
+) -> Source:
+    _, channels, height, width = (side.dim_value for side in graph.graph.input[0].type.tensor_type.shape.dim)
+    if isinstance(task, Classify) and channels == 3:
+        return Source(graph, reference, task, Preprocess(width, height, 3, "crop"), _IMAGENET, origin)
+    if isinstance(task, Detect) and channels in (1, 3):
+        normalisation = Normalisation("gray" if channels == 1 else "rgb")
+        return Source(graph, reference, task, Preprocess(width, height, channels, "letterbox"), normalisation, origin)
+    raise ExportError(f"the network takes {channels} channels; a detector must take 1 or 3, and a classifier 3")
