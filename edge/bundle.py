@@ -37,6 +37,7 @@ class ParityRun(msgspec.Struct, frozen=True):
     backend: BackendName
     precision: Precision
     agreement: Agreement | None
+    """None when the back end could not run on the exporting machine."""
     boxes_matched: float | None
     fault: str | None
 
@@ -102,12 +103,13 @@ class Bundle:
     def graph(self, precision: Precision) -> bytes:
         return self.read(self.manifest.graphs[precision])
 
-    def why_not(self, precision: Precision) -> str | None:
-        """Why the bundle cannot be run at this precision, if it cannot."""
+    def why_not(self, backend: BackendName, precision: Precision) -> str | None:
+        """Why the export's parity gate rules this choice out, if it does."""
+        runs = [run for run in self.manifest.parity if run.precision == precision and run.fault]
         if precision in self.manifest.graphs:
-            return None
-        faults = [run.fault for run in self.manifest.parity if run.precision == precision and run.fault]
-        if faults:
+            failed = [run for run in runs if run.backend == backend and run.agreement]
+            return f"it failed the export's parity gate: {failed[0].fault}" if failed else None
+        if faults := [run.fault for run in runs]:
             return f"the export left {precision} out: {faults[0]}"
         return f"the bundle has no {precision} graph" + ("; export with --int8 --images DIR" * (precision == "int8"))
 

@@ -31,7 +31,7 @@ def load(bundle: Bundle, backend: str = "auto", precision: str = "auto", threads
     refusals = []
     for name, candidate in _choices(backend, precision):
         try:
-            if reason := bundle.why_not(candidate):
+            if reason := bundle.why_not(name, candidate):
                 raise BackendError(reason)
             runner = open_backend(name, bundle.graph(candidate), candidate, threads)
             agreement = _self_test(bundle, runner, candidate)

@@ -106,4 +106,4 @@ class Canvas:
         if method in _OPENCV:
             cv2.resize(image, size, target, interpolation=_OPENCV[method])
         else:
-            target[...] = PIL.Image.fromarray(image).resize(size, _PILLOW[method])
+            target[...] = np.asarray(PIL.Image.fromarray(image).resize(size, _PILLOW[method]))

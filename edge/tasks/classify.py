@@ -3,11 +3,13 @@
 import math
 from typing import Literal
 
-from edge.errors import FrameError
 from edge.imaging.preprocess import Placement
 from edge.tasks.evidence import Evidence, LabelledTask, Outputs, decide, require_finite
 
 Scores = Literal["logits", "probabilities", "lengths"]
+
+# When every capsule is short the model recognised nothing, and being the least short must not earn a pass.
+_LEAST_TOTAL = 0.2
 
 
 class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
@@ -33,9 +35,6 @@ class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
         defects: list[tuple[float, str]] = []
         for weight, label in zip(weights, self.labels, strict=True):
             (good if label in self.good else defects).append((max(weight, 0.0), label))
-        against = sum(weight for weight, _ in defects)
-        total = against + sum(weight for weight, _ in good)
-        if total == 0:
-            raise FrameError("the model gave zero for every label", "non_finite")
-        score = against / total
+        in_favour = sum(weight for weight, _ in good)
+        score = 1 - in_favour / max(in_favour + sum(weight for weight, _ in defects), _LEAST_TOTAL)
         return Evidence(score, max(good if decide(score, self.threshold) == "pass" else defects)[1])

@@ -74,8 +74,8 @@ class Detect(LabelledTask, frozen=True, tag="detect", kw_only=True):
         corners = priors[:, :2] + (2 * values[:, :2] - 0.5) * priors[:, 2:3] - sizes / 2
         rectangles = np.hstack([corners, sizes], dtype=np.float64)
         survivors = cv2.dnn.NMSBoxesBatched(
-            rectangles, scores, classes.astype(np.int32), 0, self.iou, 1, MAX_CANDIDATES
-        )  # type: ignore[arg-type]
+            rectangles.tolist(), scores.tolist(), classes.tolist(), 0, self.iou, top_k=MAX_CANDIDATES
+        )
         best = np.asarray(survivors[:MAX_DETECTIONS], np.intp)
         source, target = placement
         points = np.stack([corners[best], corners[best] + sizes[best]], axis=1) - (target.left, target.top)

@@ -9,6 +9,7 @@ import onnx
 from numpy.typing import NDArray
 
 from edge.errors import EdgeError
+from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.tasks import Task
 
@@ -43,3 +44,5 @@ class Source:
     preprocess: Preprocess
     normalisation: Normalisation
     origin: dict[str, str] = field(default_factory=dict)
+    ranges: Ranges = field(default_factory=dict)
+    """Set by our trainer. For other models they are measured on the export's images."""

@@ -1,0 +1,1 @@
+"""A simulated camera, and a bundle trained on its parts."""

@@ -1,0 +1,50 @@
+"""Labelled images on disk."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from edge.errors import EdgeError
+from edge.imaging.files import images_under, is_clutter
+
+TRAINING_FOLDERS = ("train", "training")
+TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
+
+_GOOD_WORDS = {"ok", "okay", "good", "pass", "passed", "normal", "accept", "accepted", "flawless", "intact", "io"}
+_GOOD_NAMES = re.compile(r"(non?|not|without)(defect(s|ive)?|faulty?|anomaly|damaged?)|(defect|fault)free|undamaged")
+_BAD_WORDS = {"no", "not", "non", "n", "ng", "nok", "bad", "fail", "reject", "def", "defect", "defective"}
+
+
+def class_folders(dataset: Path, splits: Sequence[str]) -> dict[str, list[Path]]:
+    """The images of each class. A dataset that is already split is read from the first of `splits` that it has."""
+    folders = [path for path in sorted(dataset.iterdir()) if path.is_dir() and not is_clutter(path.name)]
+    by_name = {folder.name.lower(): folder for folder in folders}
+    if split := next((name for name in splits if name in by_name), None):
+        return class_folders(by_name[split], ())
+    if splits and (other := next((name for name in TRAINING_FOLDERS + TEST_FOLDERS if name in by_name), None)):
+        raise EdgeError(f"{dataset} has no {splits[0]} folder; to use {by_name[other]}, name that folder")
+    classes = {folder.name: images for folder in folders if (images := list(images_under(folder)))}
+    if not classes:
+        raise EdgeError(f"{dataset} needs one folder of images per class, such as good/ and scratch/")
+    return classes
+
+
+def sounds_good(label: str) -> bool:
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower())
+    if _GOOD_NAMES.fullmatch("".join(words)):
+        return True
+    return bool(_GOOD_WORDS.intersection(words)) and not _BAD_WORDS.intersection(words)
+
+
+def good_labels(labels: Sequence[str], named: Sequence[str] = ()) -> tuple[str, ...]:
+    """The labels that the user named, or else the only one that sounds like a good part."""
+    if unknown := [label for label in named if label not in labels]:
+        raise EdgeError(f"--good is {unknown[0]!r}, but the classes are {_listed(labels)}")
+    good = tuple(dict.fromkeys(named)) or tuple(filter(sounds_good, labels))
+    if not named and len(good) != 1:
+        raise EdgeError(f"cannot tell which of {_listed(labels)} is the good class; name it with --good LABEL")
+    return good
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)

@@ -1,0 +1,1 @@
+"""The workstation's commands. They import PyTorch only when they run."""

@@ -1,0 +1,110 @@
+"""From a loaded model to a bundle: make each precision, gate them all, write what passed."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+import onnx
+
+from edge.backends import Precision
+from edge.bundle import FORMAT, MANIFEST, REFERENCES, Bundle, Manifest, ParityRun
+from edge_export.convert import samples as sampling
+from edge_export.convert.destination import write_folder
+from edge_export.convert.gate import Gate, table
+from edge_export.convert.graphs import multiply_adds
+from edge_export.convert.half import to_half
+from edge_export.convert.int8 import to_int8
+from edge_export.convert.pixel_input import with_pixel_input
+from edge_export.convert.samples import Sample, spread
+from edge_export.source import ExportError, Source
+
+LEAST_INT8_IMAGES = 8
+_RANGE_SAMPLES = 32
+_REFERENCE_SAMPLES = 3
+# bf16 is the f32 graph, which OpenVINO lowers as it compiles.
+_GRAPH_FILES: dict[Precision, str] = {
+    "f32": "model.onnx",
+    "bf16": "model.onnx",
+    "fp16": "model.fp16.onnx",
+    "int8": "model.int8.onnx",
+}
+
+
+def make_bundle(
+    source: Source,
+    destination: Path,
+    images: Sequence[Path] = (),
+    *,
+    pixel_format: str | None = None,
+    int8: bool = False,
+    say: Callable[[str], None] = print,
+) -> Bundle:
+    """Raises ExportError, and writes nothing, unless f32 and any requested INT8 agree with the original."""
+    if int8 and len(images) < LEAST_INT8_IMAGES:
+        raise ExportError(f"--int8 needs --images DIR with at least {LEAST_INT8_IMAGES} images from the line")
+    spec, images = source.preprocess, spread(images, sampling.MOST_SAMPLES)
+    pictures = [
+        Sample(str(file), spec.apply(image))
+        for file, image in zip(images, sampling.read_images(images, spec, pixel_format), strict=True)
+    ] or sampling.generated_samples(spec)
+    blanks = sampling.blank_samples(spec)
+    checked_on = f"{len(pictures)} {'given' if images else 'generated'} images, a black frame and a saturated one"
+    say(f"Comparing with the original model on {checked_on}")
+    gate = Gate(source, pictures + blanks)
+
+    full = with_pixel_input(source.graph, spec, source.normalisation)
+    half = to_half(full, (sample.feed for sample in spread(pictures, _RANGE_SAMPLES) + blanks))
+    graphs: dict[Precision, onnx.ModelProto] = {"f32": full, "bf16": full, "fp16": half}
+    if int8:
+        # Half of the images, so that the gate also sees ones that calibration did not.
+        graphs["int8"] = to_int8(full, [sample.feed for sample in pictures[::2]])
+    runs = gate.run(graphs)
+    say(table(runs))
+    shipped = _passed(runs, required=["f32", "int8"] if int8 else ["f32"])
+
+    files = {_GRAPH_FILES[precision]: graphs[precision].SerializeToString() for precision in shipped}
+    files |= _reference_files(gate, pictures, blanks)
+    ranges = source.ranges
+    if images and not ranges:
+        ranges = sampling.validated_ranges(sampling.read_images(images, spec, pixel_format), spec)
+    manifest = Manifest(
+        format=FORMAT,
+        task=source.task,
+        preprocess=spec,
+        ranges=ranges,
+        graphs={precision: _GRAPH_FILES[precision] for precision in shipped},
+        multiply_adds=multiply_adds(full),
+        parity=runs,
+        origin={**source.origin, "checked_on": checked_on, "edge": version("edge-inspection")},
+        sha256={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    )
+    write_folder(destination, files | {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"})
+    bundle = Bundle.open(destination)
+    if ranges:
+        say("Validated for " + ", ".join(f"{name} {low:.3g} to {high:.3g}" for name, (low, high) in ranges.items()))
+    say(f"Wrote {destination} ({bundle.id}) with {', '.join(shipped)}")
+    return bundle
+
+
+def _passed(runs: Sequence[ParityRun], required: Sequence[Precision]) -> list[Precision]:
+    passed = list(dict.fromkeys(run.precision for run in runs if not run.fault))
+    for run in runs:
+        # At f32 any disagreement means that the conversion is wrong, even if another back end hides it.
+        wrong = run.precision == "f32" and run.agreement
+        if run.fault and run.precision in required and (wrong or run.precision not in passed):
+            raise ExportError(f"no bundle was written: {run.precision} on {run.backend}: {run.fault}")
+    return passed
+
+
+def _reference_files(gate: Gate, pictures: list[Sample], blanks: list[Sample]) -> dict[str, bytes]:
+    """The lowest, middle and highest scoring pictures, and the blank frames."""
+    samples = pictures + blanks
+    by_score = np.argsort(gate.scores()[: len(pictures)], kind="stable").tolist()
+    chosen = [*spread(by_score, _REFERENCE_SAMPLES), *range(len(pictures), len(samples))]
+    names = {index: f"reference-{number}.png" for number, index in enumerate(chosen)}
+    files = {name: cv2.imencode(".png", samples[index].pixels)[1].tobytes() for index, name in names.items()}
+    return files | {REFERENCES: msgspec.json.encode([gate.reference(index, name) for index, name in names.items()])}

@@ -1,0 +1,39 @@
+"""Writes a bundle whole or not at all, and never over anything but an earlier bundle."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from edge.bundle import MANIFEST, Bundle
+from edge.errors import BundleError
+from edge.imaging.files import is_clutter
+from edge_export.source import ExportError
+
+
+def check_destination(path: Path) -> None:
+    """Call this before long work, so that a wrong `-o` is refused at once."""
+    if path.is_file():
+        raise ExportError(f"{path} is a file; a bundle is a folder, so choose another name")
+    if path.exists():
+        try:
+            ours = {MANIFEST, *Bundle.open(path).manifest.sha256}
+        except BundleError:
+            ours = set()
+        others = [entry for entry in path.iterdir() if entry.is_dir() or not is_clutter(entry.name)]
+        if foreign := sorted({entry.name for entry in others} - ours):
+            raise ExportError(f"{path} holds {foreign[0]}, which is not part of a bundle; choose another folder")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=path.resolve().parent).close()
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    check_destination(path)
+    path = path.resolve()
+    with tempfile.TemporaryDirectory(prefix=".edge-", dir=path.parent) as staging:
+        new = Path(staging, "new")
+        new.mkdir()
+        for name, content in files.items():
+            (new / name).write_bytes(content)
+        if path.exists():
+            path.rename(Path(staging, "old"))
+        new.rename(path)

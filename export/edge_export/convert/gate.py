@@ -1,0 +1,118 @@
+"""The parity gate: the original model against every back end and precision, on the same inputs."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import msgspec
+import onnx
+
+from edge import parity
+from edge.backends import PRECISIONS, BackendName, Precision, open_backend
+from edge.bundle import ParityRun, Reference
+from edge.errors import BackendError
+from edge.evaluation.boxes import overlaps
+from edge.result import Detection
+from edge.tasks import Detect
+from edge.tasks.detect import MAX_DETECTIONS
+from edge.tasks.evidence import Outputs
+from edge_export.convert.half import emulated
+from edge_export.convert.pixel_input import normalise
+from edge_export.convert.samples import Sample
+from edge_export.source import ExportError, Source
+
+_Seen = tuple[parity.Observation, tuple[Detection, ...]]
+_WIDEST_BAND = max(tolerance.band for tolerance in parity.TOLERANCES.values())
+
+
+class Gate:
+    def __init__(self, source: Source, samples: Sequence[Sample]) -> None:
+        self._task, self._samples = source.task, samples
+        spec = source.preprocess
+        self._placement = spec.place(spec.height, spec.width)
+        # Weaker boxes are kept too, since one just above the threshold may match one just below.
+        lowered = max(source.task.threshold - _WIDEST_BAND, source.task.threshold / 2)
+        self._lenient_task = msgspec.structs.replace(source.task, threshold=lowered)
+        self._expected: list[_Seen] = []
+        for sample in samples:
+            outputs = source.reference(normalise(sample.pixels, source.normalisation))
+            found, wanted = [output.shape for output in outputs], source.task.output_shapes(spec.height, spec.width)
+            if found != wanted:
+                raise ExportError(f"the model's outputs are {found}; {len(source.task.labels)} labels need {wanted}")
+            self._expected.append(self._see(outputs))
+            if math.isnan(self._expected[-1][0].score):
+                raise ExportError(
+                    f"the model itself gives NaN or infinity on {sample.name}; "
+                    "check its weights, and guard its divisions and roots with a small constant"
+                )
+
+    def scores(self) -> list[float]:
+        return [observation.score for observation, _ in self._expected]
+
+    def reference(self, index: int, image: str) -> Reference:
+        return Reference(image, self._expected[index][0])
+
+    def run(self, graphs: Mapping[Precision, onnx.ModelProto]) -> list[ParityRun]:
+        runs = []
+        for precision, graph in graphs.items():
+            if precision == "fp16":
+                runs.append(self._run("onnxruntime", precision, emulated(graph)))
+                continue
+            for backend, precisions in PRECISIONS.items():
+                if backend != "tensorrt" and precision in precisions:
+                    runs.append(self._run(backend, precision, graph))
+        return runs
+
+    def _run(self, backend: BackendName, precision: Precision, graph: onnx.ModelProto) -> ParityRun:
+        found = []
+        try:
+            runner = open_backend(backend, graph.SerializeToString(), precision)
+            for sample in self._samples:
+                for name, value in sample.feed.items():
+                    runner.inputs[name][...] = value
+                found.append(self._see(runner.run()))
+        except BackendError as error:
+            return ParityRun(backend, precision, None, None, " ".join(str(error).split()))
+        tolerance = parity.TOLERANCES[precision]
+        pairs = list(zip(self._expected, found, strict=True))
+        agreement = parity.compare(((a[0], b[0]) for a, b in pairs), self._task.threshold, tolerance)
+        matches = [
+            match
+            for (_, ours), (_, theirs) in pairs
+            for match in self._match(ours, theirs, tolerance.band) + self._match(theirs, ours, tolerance.band)
+        ]
+        share = sum(matches) / len(matches) if matches else None
+        fault = agreement.fault(tolerance)
+        if not fault and share is not None and share < tolerance.boxes:
+            fault = f"only {share:.1%} of the boxes match; {tolerance.boxes:.0%} must"
+        return ParityRun(backend, precision, agreement, share, fault)
+
+    def _see(self, outputs: Outputs) -> _Seen:
+        observation = parity.observe(self._task, outputs, self._placement)
+        if math.isnan(observation.score):
+            return observation, ()
+        return observation, self._lenient_task.evidence(outputs, self._placement).detections
+
+    def _match(self, boxes: Sequence[Detection], others: Sequence[Detection], band: float) -> list[bool]:
+        """For each confident box, whether `others` has it."""
+        if not isinstance(self._task, Detect):
+            return []
+        cut_off = others[-1].score if len(others) == MAX_DETECTIONS else 0
+        confident = [box for box in boxes if box.score >= max(self._task.threshold, cut_off) + band]
+        matched: list[bool] = (overlaps(confident, others).max(axis=1, initial=0) >= self._task.iou).tolist()
+        return matched
+
+
+def table(runs: Sequence[ParityRun]) -> str:
+    lines = ["precision  back end     score diff  output diff  boxes   flips in band  band   result"]
+    for run in runs:
+        start = f"{run.precision:9}  {'emulated' if run.precision == 'fp16' else run.backend:11}"
+        if run.agreement is None:
+            lines.append(f"{start}  not run: {run.fault}")
+            continue
+        boxes = "-" if run.boxes_matched is None else f"{run.boxes_matched:.1%}"
+        lines.append(
+            f"{start}  {run.agreement.score_error:<10.2g}  {run.agreement.output_error:<11.2g}  {boxes:6}  "
+            f"{run.agreement.flips_in_band:<13}  {parity.TOLERANCES[run.precision].band:<5}  "
+            + (f"FAILED: {run.fault}" if run.fault else "ok")
+        )
+    return "\n".join(lines)

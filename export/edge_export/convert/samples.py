@@ -1,0 +1,83 @@
+"""The images that an export is checked on, and the conditions that they show it was validated for."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from edge.bundle import PIXELS
+from edge.frame import Image
+from edge.imaging import health
+from edge.imaging.drift import DRIFTS
+from edge.imaging.files import read_image
+from edge.imaging.preprocess import Canvas, Preprocess
+from edge_export.convert.half import Feed
+
+MOST_SAMPLES = 256
+_GENERATED = 16
+T = TypeVar("T")
+
+
+class Sample(NamedTuple):
+    name: str
+    pixels: Image
+    """Already preprocessed."""
+
+    @property
+    def feed(self) -> Feed:
+        return {PIXELS: np.atleast_3d(self.pixels)[None]}
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """At most `most` items, evenly spaced from the first to the last."""
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items)), dtype=int)]
+
+
+def read_images(files: Iterable[Path], spec: Preprocess, pixel_format: str | None) -> Iterator[Image]:
+    return (read_image(file, pixel_format, gray=spec.channels == 1) for file in files)
+
+
+def blank_samples(spec: Preprocess) -> list[Sample]:
+    return [
+        Sample(f"a {name} frame", np.full(spec.shape, level, np.uint8))
+        for name, level in (("black", 0), ("saturated", 255))
+    ]
+
+
+def generated_samples(spec: Preprocess) -> list[Sample]:
+    """Shapes on cloudy, coloured backgrounds; the same every time."""
+    rng = np.random.default_rng(0)
+    size = (spec.width, spec.height)
+    samples = []
+    for index in range(_GENERATED):
+        clouds = rng.uniform(30, 225, (2 + index, 2 + index, 3)).astype(np.float32)
+        picture = cv2.resize(clouds, size, interpolation=cv2.INTER_CUBIC)
+        for _ in range(12):
+            outline = (rng.uniform(0, size) + rng.normal(0, min(size) / 10, (5, 2))).astype(np.int32)
+            cv2.fillPoly(picture, [outline], rng.uniform(0, 255, 3).tolist())
+        noisy = (picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8)
+        samples.append(Sample(f"generated image {index}", spec.apply(noisy)))
+    return samples
+
+
+def validated_ranges(images: Iterable[Image], spec: Preprocess) -> health.Ranges:
+    """The span of each health measure over the images under everyday drift, with a margin for parts not seen."""
+    canvas = Canvas(spec, np.empty(spec.shape, np.uint8))
+    rng = np.random.default_rng(0)
+    measured = []
+    for image in images:
+        for drift in DRIFTS.values():
+            canvas.draw(drift(image, rng))
+            measured.append(health.measure(canvas.picture, image.shape[1] / image.shape[0]))
+    margin = 1.05 + 2 / math.sqrt(len(measured) / len(DRIFTS))
+    lows, highs = np.min(measured, axis=0) / margin, np.max(measured, axis=0) * margin
+    ranges = {
+        name: (round(float(low), 4), round(float(high), 4))
+        for name, low, high in zip(health.Health._fields, lows, highs, strict=True)
+    }
+    if spec.fit == "letterbox":
+        del ranges["aspect"]  # every shape is shown whole and undistorted
+    return ranges

@@ -1,0 +1,57 @@
+"""Random changes of pose, focus, light and noise, so that a model does not learn the rig instead of the defect."""
+
+from typing import cast
+
+import cv2
+import numpy as np
+
+from edge.frame import Image
+
+_LEVELS = np.linspace(0, 1, 256)
+_NOISE_POOL = 1 << 22
+
+
+class Augmenter:
+    """With `upright`, parts are never mirrored or turned far, for lines where orientation is part of the check."""
+
+    def __init__(self, rng: np.random.Generator, upright: bool = False) -> None:
+        self._rng, self._upright = rng, upright
+        self._noise = np.empty(0, np.float32)
+
+    def __call__(self, image: Image) -> Image:
+        return self.add_noise(self.relight(self.defocus(self.move(image))))
+
+    def move(self, image: Image) -> Image:
+        rng = self._rng
+        if not self._upright:
+            square = image.shape[0] == image.shape[1]
+            image = cast(Image, cv2.transpose(image)) if square and rng.random() < 0.5 else image
+            flip = int(rng.integers(-1, 3))
+            image = image if flip == 2 else cast(Image, cv2.flip(image, flip))
+        if rng.random() < 0.25:
+            return image
+        # Kept small: a defect pushed out of the frame would teach the model that a good part is bad.
+        height, width = image.shape[:2]
+        pose = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-12, 12), rng.uniform(0.92, 1.04))
+        pose[:, 2] += rng.uniform(-0.025, 0.025, 2) * (width, height)
+        return cast(Image, cv2.warpAffine(image, pose, (width, height), borderMode=cv2.BORDER_REPLICATE))
+
+    def defocus(self, image: Image) -> Image:
+        if self._rng.random() < 0.7:
+            return image
+        return cast(Image, cv2.GaussianBlur(image, (5, 5), self._rng.uniform(0.3, 1.1)))
+
+    def relight(self, image: Image) -> Image:
+        gain, gamma = np.exp(self._rng.uniform(-1, 1, 2) * (0.33, 0.25))
+        curve = 255 * gain * _LEVELS**gamma + self._rng.uniform(-10, 10)
+        return cast(Image, cv2.LUT(image, curve.clip(0, 255).round().astype(np.uint8)))
+
+    def add_noise(self, image: Image) -> Image:
+        if self._rng.random() < 0.4:
+            return image
+        # Drawing fresh noise would take longer than the training step.
+        if len(self._noise) < 2 * image.size:
+            self._noise = self._rng.standard_normal(max(_NOISE_POOL, 2 * image.size), np.float32)
+        start = self._rng.integers(len(self._noise) - image.size)
+        noise = self._noise[start : start + image.size].reshape(image.shape)
+        return cast(Image, cv2.addWeighted(image, 1, noise, self._rng.uniform(0, 4), 0, dtype=cv2.CV_8U))

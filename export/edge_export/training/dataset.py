@@ -1,0 +1,61 @@
+"""A folder per class, split for training and validation."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge.errors import EdgeError
+from edge.evaluation.datasets import TRAINING_FOLDERS, class_folders, good_labels
+from edge.evaluation.verdicts import Labelled, labelled_by_folder
+from edge.imaging.files import read_encoded
+
+LEAST_PER_CLASS = 2
+
+
+@dataclass(frozen=True)
+class Dataset:
+    labels: tuple[str, ...]
+    good: tuple[str, ...]
+    items: list[Labelled]
+
+    @classmethod
+    def read(cls, folder: Path, good: Sequence[str] = ()) -> "Dataset":
+        """Copies of one file count once, so that none can be on both sides of a split."""
+        classes = class_folders(folder, TRAINING_FOLDERS)
+        labels = tuple(classes)
+        if len(labels) == 1:
+            raise EdgeError(f"{folder} has only the class {labels[0]!r}; a classifier needs good and defective parts")
+        good = good_labels(labels, good)
+        if len(good) == len(labels):
+            raise EdgeError("every class is named as good, so no part could fail")
+        unique: dict[bytes, Labelled] = {}
+        for item in labelled_by_folder(classes, good):
+            first = unique.setdefault(hashlib.sha256(read_encoded(item.path)).digest(), item)
+            if first.defective != item.defective:
+                raise EdgeError(f"{first.path} and {item.path} are the same image, filed as both good and defective")
+        items = list(unique.values())
+        for label in labels:
+            if (count := sum(item.label == label for item in items)) < LEAST_PER_CLASS:
+                raise EdgeError(f"{label!r} has {count} distinct image(s); each class needs {LEAST_PER_CLASS} or more")
+        return cls(labels, good, items)
+
+    def split(self, share: float, rng: np.random.Generator) -> "tuple[Dataset, Dataset]":
+        """What is kept, then `share` of each class. Both get at least one image of every class."""
+        kept, held = [], []
+        for label in self.labels:
+            members = [item for item in self.items if item.label == label]
+            chosen = set(rng.permutation(len(members))[: max(1, round(share * len(members)))].tolist())
+            held += [item for index, item in enumerate(members) if index in chosen]
+            kept += [item for index, item in enumerate(members) if index not in chosen]
+        return Dataset(self.labels, self.good, kept), Dataset(self.labels, self.good, held)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [item.path for item in self.items]
+
+    @property
+    def targets(self) -> np.ndarray:
+        return np.array([self.labels.index(item.label) for item in self.items], np.intp)
