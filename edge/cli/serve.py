@@ -1,0 +1,41 @@
+"""`edge serve`"""
+
+import logging
+from pathlib import Path
+
+import click
+
+from edge.cli import options
+
+
+@click.command(cls=options.Command)
+@click.argument("station_file", metavar="[STATION.toml]", required=False, type=options.PATH)
+@click.option("--bundle", type=options.PATH, help="The bundle to serve.")
+@click.option("--bind", metavar="ADDRESS", help="Where cameras send frames.  [default: tcp://127.0.0.1:5555]")
+@click.option("--metrics", metavar="HOST:PORT", help="For /metrics, /healthz and /readyz.  [default: 127.0.0.1:9108]")
+@click.option("--deadline-ms", type=options.POSITIVE, help="From a frame's arrival to its reply.  [default: 1000]")
+@click.option("--state-dir", type=options.PATH, help="Where the station keeps its state.")
+@click.option("--backend", type=options.BACKENDS, help="Used, or refused with the reason.")
+@click.option("--precision", type=options.PRECISIONS, help="auto: the fastest validated.")
+@click.option("--check", is_flag=True, help="Test the settings and the bundle, then exit without listening.")
+def serve(station_file: Path | None, check: bool, **flags: object) -> None:
+    """Run an inspection station. Options override the station file.
+
+    Stops on SIGTERM or Ctrl-C, once the frames that it accepted are answered. Exits with 2 when it cannot start.
+    """
+    from edge.config import load_station
+
+    station = load_station(station_file, flags)
+    if check:
+        from edge.daemon.access import Gate
+        from edge.daemon.supervisor import assignment_of
+        from edge.daemon.worker import load
+
+        Gate(station.access)
+        _, model = load(assignment_of(station))
+        click.echo(f"ok: {model}; frames on {station.bind}; deadline {station.deadline_ms:g} ms")
+        return
+    from edge.daemon import server
+
+    logging.getLogger("edge").setLevel(logging.INFO)
+    server.serve(station)

@@ -1,0 +1,115 @@
+"""Sends frames to a station. Unlike the stock imagezmq client, it never waits for ever."""
+
+import math
+import select
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import msgspec
+import numpy as np
+import zmq
+from numpy.typing import NDArray
+
+from edge.errors import EdgeError
+from edge.frame import Frame
+from edge.result import Result
+from edge.wire import Header, Tags, read_key_pair, read_public_key
+
+_UNSENT_FRAMES = 16
+_decode_result = msgspec.json.Decoder(Result).decode
+
+
+class NoReply(EdgeError):
+    """The station did not answer in time. The part has not passed."""
+
+
+class Client:
+    """One camera's connection, for one thread. Pixels are copied, so the caller may reuse its buffer at once.
+
+    For CURVE, `key` is this client's .key_secret file and `station_key` is the station's .key file.
+    """
+
+    def __init__(
+        self, address: str, timeout_s: float = 5.0, *, key: Path | None = None, station_key: Path | None = None
+    ) -> None:
+        self.address = address if "://" in address else f"tcp://{address}"
+        self.timeout_s = timeout_s
+        self._options: dict[int, int | bytes] = {
+            zmq.LINGER: 0,
+            zmq.IPV6: "[" in address,
+            zmq.SNDHWM: _UNSENT_FRAMES,
+            zmq.SNDTIMEO: math.ceil(timeout_s * 1000),
+        }
+        if key and station_key:
+            self._options[zmq.CURVE_SERVERKEY] = read_public_key(station_key)
+            self._options[zmq.CURVE_PUBLICKEY], self._options[zmq.CURVE_SECRETKEY] = read_key_pair(key)
+        elif key or station_key:
+            raise EdgeError("CURVE needs both the client's key and the station's key")
+        self._socket = self._connect()
+
+    def inspect(self, frame: Frame | NDArray[Any] | bytes, recipe: str | None = None) -> Result:
+        """Sends one frame and waits for its result. Raises NoReply. Do not mix it with `submit`."""
+        try:
+            self.submit(frame if isinstance(frame, Frame) else Frame(frame), recipe)
+            if result := self.receive(self.timeout_s):
+                return result
+            raise self._no_reply()
+        except BaseException:
+            # On the old connection, this part's late reply would be taken for the next part's.
+            self._socket.close()
+            self._socket = self._connect()
+            raise
+
+    def submit(self, frame: Frame, recipe: str | None = None) -> None:
+        """Sends a frame without waiting for its result. Match the results by `seq` or `part_id`."""
+        tags = Tags(frame.part_id, frame.camera, frame.seq, frame.pixel_format, recipe=recipe)
+        header, pixels = Header(tags), frame.pixels
+        if isinstance(pixels, np.ndarray):
+            dtype = pixels.dtype
+            header = Header(tags, dtype.str if dtype.itemsize > 1 else dtype.name, pixels.shape)
+            pixels = np.ascontiguousarray(pixels).data
+        try:
+            self._socket.send(msgspec.json.encode(header), zmq.SNDMORE)
+            self._socket.send(pixels)
+        except zmq.Again:
+            raise self._no_reply() from None
+
+    def receive(self, wait_s: float) -> Result | None:
+        """The next result, or None when none arrives in time."""
+        until = monotonic() + wait_s
+        while not self._socket.poll(int(max(0.0, until - monotonic()) * 1000)):
+            if (left := until - monotonic()) <= 0:
+                return None
+            # ZeroMQ waits in whole milliseconds, too coarse for a sender that keeps a schedule.
+            select.select([self._socket], [], [], left)
+        try:
+            return _decode_result(self._socket.recv())
+        except msgspec.DecodeError as error:
+            raise EdgeError(f"{self.address} is not an edge station: its reply is not a result ({error})") from error
+
+    def _connect(self) -> zmq.Socket[bytes]:
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+        for option, value in self._options.items():
+            socket.set(option, value)
+        try:
+            socket.connect(self.address)
+        except zmq.ZMQError as error:
+            socket.close()
+            raise EdgeError(f"the address is {self.address!r}; expected one like tcp://127.0.0.1:5555") from error
+        return socket
+
+    def _no_reply(self) -> NoReply:
+        return NoReply(
+            f"no reply from {self.address} within {self.timeout_s:g} s; "
+            "check that the station runs there, and that it admits this address or key"
+        )
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

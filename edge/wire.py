@@ -1,0 +1,130 @@
+"""The request header and key files, which the daemon and its clients share. docs/protocol.md describes them."""
+
+import contextlib
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import zmq.auth
+import zmq.utils.z85
+
+from edge.errors import EdgeError, FrameError
+
+MAX_HEADER_BYTES = 16 * 1024
+_ITEM_BYTES = {"uint8": 1, "uint16": 2, "<u2": 2, ">u2": 2}
+_KEY_BYTES = 32
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+_Text = Annotated[str, msgspec.Meta(max_length=256)]
+_Length = Annotated[int, msgspec.Meta(ge=1, le=2**32)]
+
+
+class Tags(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """`msg` as an object. Other keys are the sender's own."""
+
+    part_id: _Text | int | None = None
+    camera: _Text | int | None = None
+    seq: int | None = None
+    pixel_format: _Text | None = None
+    width: _Length | None = None
+    height: _Length | None = None
+    recipe: _Text | None = None
+
+    @property
+    def camera_name(self) -> str | None:
+        return None if self.camera is None else str(self.camera)
+
+
+class Header(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    msg: Tags | _Text | int | float | None = None
+    dtype: _Text | None = None
+    shape: Annotated[tuple[_Length, ...], msgspec.Meta(min_length=1, max_length=3)] | None = None
+
+
+class Layout(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """How to read raw pixels."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class _LooseHeader(msgspec.Struct):
+    msg: msgspec.Raw
+
+
+_decode_header = msgspec.json.Decoder(Header).decode
+
+
+def parse_header(text: bytes | memoryview, payload_bytes: int) -> tuple[Tags, Layout | None]:
+    """The layout is None for an encoded image. Raises FrameError."""
+    if len(text) > MAX_HEADER_BYTES:
+        raise FrameError(f"the header has {len(text)} bytes; the limit is {MAX_HEADER_BYTES}")
+    try:
+        header = _decode_header(text)
+    except _UNREADABLE as error:
+        raise FrameError(f"the header is not a JSON object of msg, dtype and shape: {error}") from None
+    tags = _tags_of(header)
+    if header.dtype is None and header.shape is None:
+        return tags, None
+    if header.dtype is None or header.shape is None:
+        raise FrameError("the header has only one of dtype and shape; raw pixels need both, an image file neither")
+    if header.dtype not in _ITEM_BYTES:
+        raise FrameError(f"dtype is {header.dtype!r}; send uint8, or uint16 with a pixel_format")
+    if (expected := math.prod(header.shape) * _ITEM_BYTES[header.dtype]) != payload_bytes:
+        raise FrameError(f"{header.dtype} {list(header.shape)} takes {expected} bytes; {payload_bytes} arrived")
+    return tags, Layout(header.dtype, _image_shape(header.shape, tags))
+
+
+def _tags_of(header: Header) -> Tags:
+    if isinstance(header.msg, Tags):
+        return header.msg
+    return Tags(camera=None if header.msg is None else str(header.msg))
+
+
+def _image_shape(shape: tuple[int, ...], tags: Tags) -> tuple[int, ...]:
+    height, width = tags.height, tags.width
+    if height is None and width is None:
+        return shape
+    if len(shape) == 1 and height and width and shape[0] % (height * width) == 0:
+        return height, width, shape[0] // (height * width)
+    if len(shape) == 1 or height not in (None, shape[0]) or width not in (None, shape[1]):
+        raise FrameError(f"msg gives width {width} and height {height}, which do not fit the shape {list(shape)}")
+    return shape
+
+
+def readable_tags(text: bytes | memoryview) -> Tags:
+    """Each id that can be read from a refused request, so that the sender can tell which part was refused."""
+    fields: dict[str, Any] = {}
+    with contextlib.suppress(*_UNREADABLE):
+        msg = msgspec.json.decode(text, type=_LooseHeader).msg if len(text) <= 64 * MAX_HEADER_BYTES else b""
+        if bytes(msg)[:1] != b"{":
+            return _tags_of(_decode_header(b'{"msg":%s}' % msg))
+        values = msgspec.json.decode(msg, type=dict[str, msgspec.Raw])
+        for field in msgspec.structs.fields(Tags):
+            with contextlib.suppress(KeyError, *_UNREADABLE):
+                fields[field.name] = msgspec.json.decode(values[field.name], type=field.type)
+    return Tags(**fields)
+
+
+def read_public_key(path: Path) -> bytes:
+    """The Z85 key in a ZeroMQ certificate."""
+    return _read_certificate(path)[0]
+
+
+def read_key_pair(path: Path) -> tuple[bytes, bytes]:
+    """The public and the secret key."""
+    public, secret = _read_certificate(path)
+    if secret is None:
+        raise EdgeError(f"{path} holds only a public key; name the .key_secret file")
+    return public, secret
+
+
+def _read_certificate(path: Path) -> tuple[bytes, bytes | None]:
+    try:
+        public, secret = zmq.auth.load_certificate(path)
+        if any(len(zmq.utils.z85.decode(key)) != _KEY_BYTES for key in (public, secret or public)):
+            raise ValueError("a key has the wrong length")
+    except (OSError, ValueError, KeyError, IndexError) as error:
+        raise EdgeError(f"{path} is not a usable ZeroMQ key file: {error}") from error
+    return public, secret
