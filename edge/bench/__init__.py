@@ -1,0 +1,1 @@
+"""Measures a bundle as a line would use it. docs/bench.md says what each figure means."""

@@ -1,0 +1,41 @@
+"""`edge demo`"""
+
+import contextlib
+import sys
+from collections import Counter
+
+import click
+
+from edge.cli import options
+
+_WATCHABLE_RATE_HZ = 4.0
+
+
+@click.command(cls=options.Command)
+@click.option("--parts", type=click.IntRange(1), help="Inspect this many parts, print a summary and exit.")
+@click.option(
+    "--rate", type=options.POSITIVE, metavar="HZ", help="Parts a second.  [default: 4; no limit with --parts]"
+)
+def demo(parts: int | None, rate: float | None) -> None:
+    """Run a simulated camera against the real daemon and a small bundle."""
+    from edge.bench.latency import summarize
+    from edge.cli.output import print_result
+    from edge.demo.run import demo_station, inspect_parts
+
+    counts: Counter[str] = Counter()
+    round_trips: list[float] = []
+    right = 0
+    click.echo("The camera and its parts are simulated. The daemon and the model are real.")
+    with contextlib.suppress(KeyboardInterrupt), demo_station() as station:
+        click.echo(f"frames   {station.bind}\nmetrics  {station.metrics}" + ("" if parts else "\nCtrl-C stops it."))
+        for part in inspect_parts(station.bind, parts, rate or (None if parts else _WATCHABLE_RATE_HZ)):
+            print_result(part.result, f"{part.result.part_id} (drawn {'defective' if part.defective else 'good'})")
+            counts[part.result.verdict] += 1
+            right += part.result.verdict == ("fail" if part.defective else "pass")
+            if part.result.verdict != "error":
+                round_trips.append(part.round_trip_s)
+    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "fail", "error"))
+    click.echo(f"{counts.total()} simulated parts: {verdicts}; {right} judged as drawn")
+    if round_trips:
+        click.echo(f"latency through the socket: {summarize(round_trips)}")
+    sys.exit(1 if counts["error"] else 0)
