@@ -1,0 +1,63 @@
+"""`edge install`"""
+
+import re
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+import click
+
+from edge.cli import options
+
+_PACKAGE = Path(__file__).parents[1]
+_COMMAND_IN_UNITS = "/usr/bin/env edge"
+_HIDDEN_FROM_THE_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+
+
+@click.command(cls=options.Command)
+@click.argument("name", required=False)
+@click.option("--root", type=options.PATH, default="/", help="Write below this folder instead of /.")
+def install(name: str | None, root: Path) -> None:
+    """Install the systemd units and an example station file. Starts nothing, and keeps an existing station file.
+
+    Without NAME, edge.service runs /etc/edge/station.toml. With it, edge@NAME.service runs /etc/edge/NAME.toml.
+    """
+    if name is not None and not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+        raise options.Refusal(f"the name is {name!r}; use letters, digits, dots, dashes and underscores")
+    executable = Path(sysconfig.get_path("scripts"), "edge")
+    if not executable.is_file():
+        raise options.Refusal(f"{executable} is missing; install edge into a virtual environment, such as /opt/edge")
+    station = Path("/etc/edge", f"{name or 'station'}.toml")
+    try:
+        _write_units(root / "etc/systemd/system", executable)
+        _write_station(root / station.relative_to("/"))
+    except PermissionError as error:
+        raise options.Refusal(f"cannot write {error.filename}; run this command with sudo") from error
+    for path in (executable, Path(sys.executable).resolve(), _PACKAGE):
+        if any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_THE_SERVICE):
+            click.echo(f"warning: the service cannot read {path}; install edge and its Python under /opt", err=True)
+    click.echo(
+        f"Name your bundle in {station}, then:\n"
+        f"  {executable} serve {station} --check\n"
+        "  systemctl daemon-reload\n"
+        f"  systemctl enable --now {f'edge@{name}' if name else 'edge'}"
+    )
+
+
+def _write_units(folder: Path, executable: Path) -> None:
+    command = str(executable).replace("%", "%%")
+    folder.mkdir(parents=True, exist_ok=True)
+    for unit in sorted((_PACKAGE / "systemd").glob("*.service")):
+        text = unit.read_text().replace(_COMMAND_IN_UNITS, f'"{command}"' if " " in command else command)
+        (folder / unit.name).write_text(text)
+        click.echo(f"wrote {folder / unit.name}")
+
+
+def _write_station(file: Path) -> None:
+    if file.exists() or file.is_symlink():
+        click.echo(f"kept {file}")
+        return
+    file.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(_PACKAGE / "configs" / "station.toml", file)
+    click.echo(f"wrote {file}")
