@@ -1,0 +1,52 @@
+"""Compiled kernels under a hardened service: a read-only install and no home."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import edge
+
+SCRIPT = """
+from edge.features.passes.histogram import run
+import numpy
+print(run(numpy.ones((2, 3), "uint8"))[1], "loaded" if run.stats.cache_hits else "compiled")
+"""
+LOCK_DOWN = 'mount --bind -o ro "$0" "$0" && mount -t tmpfs -o ro tmpfs "$HOME" && exec "$@"'
+
+
+@pytest.fixture
+def start(tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", LOCK_DOWN, Path(edge.__file__).parent]
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    if sys.platform != "linux" or subprocess.run([*confined, "true"], env=environment).returncode:
+        pytest.skip("mount namespaces are not available")
+
+    def start(**variables):
+        command = [*confined, sys.executable, "-c", SCRIPT]
+        done = subprocess.run(command, env=environment | variables, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip(), done.stderr
+
+    return start
+
+
+def test_the_service_cache_is_filled_then_used_and_damage_is_survived(start, tmp_path):
+    cache = tmp_path / "cache"
+    assert start(CACHE_DIRECTORY=cache) == ("6 compiled", "")
+    assert start(CACHE_DIRECTORY=cache) == ("6 loaded", "")
+    (code,) = cache.rglob("*.nbc")
+    code.write_bytes(code.read_bytes()[:1000])
+    output, warning = start(CACHE_DIRECTORY=cache)
+    assert output == "6 compiled"
+    assert f"{cache / 'numba'} writable, or delete it" in warning
+
+
+def test_with_nothing_writable_it_compiles_and_says_so(start):
+    output, warning = start()
+    assert output == "6 compiled"
+    assert "compiled at every start" in warning
