@@ -15,7 +15,7 @@ from edge_export.source import ExportError
 __all__ = ["Record", "load_checkpoint", "read_model_file"]
 
 _ZIP_MAGIC = b"PK\x03\x04"
-_LEGACY_MAGIC = pickle.encode_long(torch.serialization.MAGIC_NUMBER)  # type: ignore[attr-defined]
+_LEGACY_MAGIC = pickle.encode_long(torch.serialization.MAGIC_NUMBER)
 _PICKLE_MODULE = types.SimpleNamespace(
     __name__=__name__, Unpickler=Unpickler, load=lambda file, **options: Unpickler(file, **options).load()
 )

@@ -55,10 +55,11 @@ class _ElementType:
         return np.frombuffer(data, self.dtype) if self.dtype.itemsize else np.zeros(1, self.dtype)
 
 
-def _fill(array: NDArray[Any], shape: tuple[int, ...], element: _ElementType, fortran: bool, data: object) -> None:
+def _fill(array: NDArray[Any], shape: tuple[int, ...], element: _ElementType, fortran: bool, data: Any) -> None:
     if isinstance(data, list) and len(data) != math.prod(shape):
         raise pickle.UnpicklingError("an array's length does not match its shape")
-    array.__setstate__((1, shape, np.dtype(object) if isinstance(data, list) else element.dtype, fortran, data))
+    state: Any = (1, shape, np.dtype(object) if isinstance(data, list) else element.dtype, fortran, data)
+    array.__setstate__(state)
 
 
 def _tensor(storage: Any, offset: int, shape: Iterable[int], strides: Iterable[int], *training: Any) -> torch.Tensor:

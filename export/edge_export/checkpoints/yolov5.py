@@ -58,15 +58,18 @@ def _find_model(checkpoint: dict[str, object], key: str) -> tuple[PickledLayer, 
         model = model.child(_WRAPPED_CHILD[model.name])
         names = model.setting("names", None) if names is None else names
     if model.module.startswith("ultralytics."):
-        raise ExportError(
-            "it is a model of the ultralytics package (YOLOv8 or later, or YOLOv5u), which is not supported; "
-            "train with the ultralytics/yolov5 repository, release 4.0 to 7.0"
-        )
-    if model.name not in _MODELS or not model.has("model") or not model.child("model").has("0"):
+        raise ExportError(conventions.ULTRALYTICS)
+    if not _is_yolov5(model):
         raise ExportError(f"it holds a pickled {model.module}.{model.name}, not a YOLOv5 model; {OTHER_MODELS}")
-    if model.child("model").child("0").setting("f", None) is None:
-        raise ExportError(f"its {model.module}.{model.name} is not laid out as YOLOv5's is; {OTHER_MODELS}")
+    if model.child("model").children()[-1].name == "Segment":
+        raise ExportError(conventions.SEGMENTATION)
     return model, names
+
+
+def _is_yolov5(model: PickledLayer) -> bool:
+    """Many projects have a class called Model; YOLOv5's lists layers that each name their sources."""
+    layers = model.child("model").children() if model.name in _MODELS and model.has("model") else []
+    return bool(layers) and layers[0].setting("f", None) is not None
 
 
 def _holds_weights(checkpoint: dict[str, object]) -> bool:

@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 
 from edge.imaging.preprocess import Preprocess
-from edge.tasks import Classify, Detect, Task
-from edge.tasks.detect import Level
+from edge.tasks import Task
+from edge.tasks.classify import Classify
+from edge.tasks.detect import Detect, Level
 from edge_export.source import ExportError, Floats, Normalisation, Source
 
 Labels = tuple[str, ...]
@@ -18,6 +19,11 @@ Size = tuple[int, int]
 PROBE_SIDE = 256
 """A side that every YOLOv5 network accepts, at which its strides are measured."""
 OTHER_MODELS = "a classifier of your own exports from a torch.export .pt2 file, or with --model module:Class"
+ULTRALYTICS = (
+    "it is a model of the ultralytics package (YOLOv8 or later, or YOLOv5u), which is not supported; "
+    "train with the ultralytics/yolov5 repository, release 4.0 to 7.0"
+)
+SEGMENTATION = "it is a segmentation model, which is not supported; train a detector on the same data"
 _DETECTOR_SIDE, _CLASSIFIER_SIDE, _LARGEST_SIDE = 640, 224, 8192
 _IMAGENET = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 

@@ -10,7 +10,9 @@ from edge_export.models.yolov5.torch_layers import TORCH_LAYERS, Translation, tr
 def translate(layer: PickledLayer, x: Node) -> Node:
     known = _TORCH_LAYERS if layer.module.startswith("torch.nn.") else _BLOCKS
     if layer.name not in known:
-        raise layer.refusal("it is not a layer of YOLOv5 4.0 to 7.0; export the model to ONNX with its own code")
+        raise layer.refusal(
+            "it is not a layer of YOLOv5 4.0 to 7.0; export the model with its own export.py, and use that .onnx file"
+        )
     try:
         y = known[layer.name](layer, x)
     except (RuntimeError, ValueError, TypeError) as error:

@@ -25,7 +25,7 @@ def widen_over_phases(weight: Tensor, attributes: dict[str, Any]) -> tuple[Tenso
     """Turns a convolution of `pixel_phases(image)` into one of the image, with twice the kernel and stride."""
     groups = attributes["group"]
     filters, _, rows, columns = weight.shape
-    dense = torch.einsum("gfcyx,gh->gfhcyx", weight.unflatten(0, (groups, -1)), torch.eye(groups))
+    dense = torch.einsum("gfcyx,gh->gfhcyx", torch.unflatten(weight, 0, (groups, -1)), torch.eye(groups))
     by_phase = dense.reshape(filters, 2, 2, -1, rows, columns)  # filter, column phase, row phase, channel, y, x
     wide = by_phase.permute(0, 3, 4, 2, 5, 1).reshape(filters, -1, 2 * rows, 2 * columns)
     doubled = {key: [2 * value for value in attributes[key]] for key in ("strides", "pads")}

@@ -103,7 +103,7 @@ def pixel_phases(image: Tensor) -> Tensor:
 
 def _swap_channel_factors(x: Tensor, outer: int) -> Tensor:
     # PyTorch's pixel shuffle keeps a block's pixels together; ONNX keeps a pixel's channels together.
-    return x.unflatten(1, (outer, -1)).transpose(1, 2).flatten(1, 2)
+    return torch.unflatten(x, 1, (outer, -1)).transpose(1, 2).flatten(1, 2)
 
 
 def _resize(

@@ -33,8 +33,6 @@ def build(model: PickledLayer, shape: tuple[int, int, int, int]) -> Network:
     *body, head = model.child("model").children()
     model.ignore("stride", "class_weights")
     model.finish()
-    if head.name == "Segment":
-        raise head.refusal("segmentation models are not supported; train a detector on the same data")
     if head.name not in ("Detect", "Classify"):
         raise head.refusal("the last layer must be YOLOv5's Detect or Classify")
     results = [Node("Input", shape)]

@@ -1,0 +1,132 @@
+"""Reading an ONNX file that another program exported, and bringing it to the form of our own graphs."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import onnx
+import onnx.version_converter
+import onnxruntime as ort
+import onnxscript.optimizer
+from onnx import TensorProto, numpy_helper
+
+from edge_export.checkpoints.restricted import read_model_file
+from edge_export.convert.graphs import Editor
+from edge_export.convert.tracing import OPSET
+from edge_export.source import ExportError, Floats
+
+_FATAL_ONLY = 4
+_QUANTISERS = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+
+
+def read_onnx(path: Path) -> onnx.ModelProto:
+    """The model with its external weights, in FP32."""
+    content = read_model_file(path)
+    try:
+        model = onnx.load_model_from_string(content)
+    except Exception as error:  # protobuf's DecodeError, which onnx does not re-export
+        raise ExportError(f"{path} is not an ONNX model, or is damaged or incomplete") from error
+    try:
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise ExportError(f"{path} keeps its weights in a second file, which must lie beside it: {error}") from error
+    if any(node.op_type in _QUANTISERS for node in model.graph.node):
+        raise ExportError(f"{path} is quantised; export from the float model, and add --int8")
+    _widen(model.graph)
+    return model
+
+
+def _widen(graph: onnx.GraphProto) -> None:
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    for tensor in [*graph.initializer, *(attribute.t for attribute in attributes)]:
+        if tensor.data_type == TensorProto.FLOAT16:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    for attribute in attributes:
+        if attribute.name == "to" and attribute.i == TensorProto.FLOAT16:
+            attribute.i = TensorProto.FLOAT
+        if attribute.HasField("g"):
+            _widen(attribute.g)
+    for port in (*graph.input, *graph.output):
+        if port.type.tensor_type.elem_type == TensorProto.FLOAT16:
+            port.type.tensor_type.elem_type = TensorProto.FLOAT
+    del graph.value_info[:]
+
+
+def float_port(name: str, shape: Sequence[int] | None = None) -> onnx.ValueInfoProto:
+    return onnx.helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+
+
+class Session:
+    """Runs a model's own nodes. Any tensor can be read, and any can be fed in place of the node that makes it."""
+
+    def __init__(self, model: onnx.ModelProto, outputs: Sequence[str], fed: Sequence[str] = ()) -> None:
+        model = copy.deepcopy(model)
+        graph = model.graph
+        for node in [node for node in graph.node if node.output[0] in fed]:
+            graph.node.remove(node)
+        graph.input.extend(map(float_port, fed))
+        del graph.output[:]
+        graph.output.extend(map(float_port, outputs))
+        options = ort.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        try:
+            self._session = ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        except Exception as error:  # its errors share no narrower base class
+            raise ExportError(f"ONNX Runtime cannot load it: {error}") from error
+
+    def run(self, feeds: Mapping[str, Floats]) -> list[Floats]:
+        try:
+            return cast(list[Floats], self._session.run(None, feeds))
+        except Exception as error:
+            raise ExportError(f"ONNX Runtime cannot run it: {error}") from error
+
+
+def specialise(model: onnx.ModelProto, image: str, shape: Sequence[int], outputs: Sequence[str]) -> onnx.ModelProto:
+    """Only what `outputs` need, for one input shape, with shape arithmetic and constants worked out."""
+    model = _with_ports(model, float_port(image, shape), outputs)
+    folded = onnxscript.ir.from_proto(model)
+    onnxscript.optimizer.inline(folded)
+    onnxscript.optimizer.remove_unused_nodes(folded)
+    while onnxscript.optimizer.fold_constants(
+        folded, onnx_shape_inference=True, should_fold=lambda node: True
+    ).modified:
+        onnxscript.optimizer.remove_unused_nodes(folded)
+    model = onnxscript.ir.to_proto(folded)
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the paths of whoever exported it
+    return Editor(model).finish()
+
+
+def for_one_frame(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A specialised model at batch size 1 and at our opset."""
+    editor = Editor(model)
+    image = model.graph.input[0].name
+    batch, *frame = editor.shapes[image]
+    for node in editor.nodes:
+        names_shape = node.op_type == "Reshape" or (node.op_type == "Resize" and len(node.input) == 4)
+        target = editor.constants.get(node.input[-1]) if names_shape else None
+        if batch > 1 and target is not None and target[0] == batch:
+            node.input[-1] = editor.constant(node.input[-1], np.array([1, *target[1:]], np.int64))
+    model = _with_ports(editor.finish(), float_port(image, (1, *frame)), editor.outputs)
+    try:
+        Session(model, editor.outputs).run({image: np.zeros((1, *frame), np.float32)})
+    except ExportError as error:
+        if batch == 1:
+            raise
+        raise ExportError(f"its layers are tied to {batch} images a batch; export it with --batch-size 1") from error
+    try:
+        return onnx.version_converter.convert_version(model, OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError) as error:
+        raise ExportError(f"it cannot be converted to opset {OPSET} ({error}); export it with --opset 17") from error
+
+
+def _with_ports(model: onnx.ModelProto, image: onnx.ValueInfoProto, outputs: Sequence[str]) -> onnx.ModelProto:
+    model = copy.deepcopy(model)
+    graph = model.graph
+    del graph.input[:], graph.output[:], graph.value_info[:]
+    graph.input.append(image)
+    graph.output.extend(map(float_port, outputs))
+    model.ir_version = max(model.ir_version, 4)  # before 4, constants had to be listed as inputs too
+    return model

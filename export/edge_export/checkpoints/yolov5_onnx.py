@@ -1,0 +1,147 @@
+"""The .onnx files that YOLOv5's own export.py writes."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+from edge.tasks import Task
+from edge.tasks.detect import Detect
+from edge_export.checkpoints import yolov5_conventions as conventions
+from edge_export.checkpoints.onnx_file import Session, float_port, for_one_frame, read_onnx, specialise
+from edge_export.checkpoints.yolov5_conventions import OTHER_MODELS, PROBE_SIDE, ChooseGood, Labels, Size
+from edge_export.checkpoints.yolov5_onnx_head import Decoder, head_convolutions
+from edge_export.convert.graphs import Editor, attribute, make_node
+from edge_export.models.yolov5.folding import widen_over_phases
+from edge_export.models.yolov5.graph import pixel_phases
+from edge_export.source import ExportError, Floats, Source
+
+_CHANNELS_LAST = (0, 2, 3, 1)
+
+
+def load_yolov5_onnx(
+    path: Path, size: Size | None, *, good: ChooseGood | None = None, labels: Labels | None = None
+) -> Source:
+    """`size` is height and width, for a dynamic graph. `labels` replace the names in the file."""
+    model = read_onnx(path)
+    try:
+        return _convert(model, size, good, labels)
+    except ExportError as error:
+        raise ExportError(f"{path}: {error}") from error
+
+
+def _convert(model: onnx.ModelProto, size: Size | None, good: ChooseGood | None, labels: Labels | None) -> Source:
+    image, declared = _image_input(model.graph)
+    heads = head_convolutions(model.graph)
+    _check_kind(model, image, heads)
+    ends = heads or [model.graph.output[0].name]
+    batch, channels = declared[0] or 1, declared[1]
+    if all(declared[2:]):
+        size, size_origin = _fixed_size(size, declared[2], declared[3]), "file"
+    else:
+        probe = Editor(specialise(model, image, (batch, channels, PROBE_SIDE, PROBE_SIDE), ends))
+        heights = [probe.shapes[node.output[0]][2] for node in probe.nodes if node.op_type == "Conv"]
+        size, size_origin = conventions.choose_size(
+            size, None, conventions.largest_stride(heights), detects=bool(heads)
+        )
+    shape = (batch, channels, *size)
+    original = Session(model, ends)
+
+    def reference(frame: Floats) -> list[Floats]:
+        outputs = original.run({image: frame.repeat(batch, axis=0)})
+        return [np.ascontiguousarray(out[:1].transpose(_CHANNELS_LAST) if heads else out[:1]) for out in outputs]
+
+    end_shapes = [list(output.shape) for output in original.run({image: np.zeros(shape, np.float32)})]
+    names = labels or _recorded_names(model)
+    task: Task
+    if heads:
+        decoder = Decoder(model, image, shape, dict(zip(heads, end_shapes, strict=True)))
+        task = conventions.detection(conventions.read_labels(names, decoder.classes), decoder.levels())
+        decoder.confirm(task)
+    else:
+        task = conventions.classification(conventions.read_labels(names, end_shapes[0][1]), good)
+    graph = _finish(for_one_frame(specialise(model, image, shape, ends)), task, size)
+    label_origin = "requested" if labels else "file" if names else "numbered"
+    origin = {"format": "yolov5-onnx", "size": size_origin, "labels": label_origin}
+    return conventions.make_source(graph, reference, task, origin)
+
+
+def _image_input(graph: onnx.GraphProto) -> tuple[str, list[int]]:
+    """Its name and shape, with 0 for a dynamic side."""
+    constants = {tensor.name for tensor in graph.initializer}
+    inputs = {port.name: _sides(port) for port in graph.input if port.name not in constants}
+    if [len(shape) for shape in inputs.values()] != [4] or not graph.output:
+        raise ExportError(f"it is not a YOLOv5 export, which takes one batch of images; {OTHER_MODELS}")
+    return inputs.popitem()
+
+
+def _sides(port: onnx.ValueInfoProto) -> list[int]:
+    return [max(side.dim_value, 0) for side in port.type.tensor_type.shape.dim]
+
+
+def _check_kind(model: onnx.ModelProto, image: str, heads: list[str]) -> None:
+    graph = model.graph
+    ranks = [len(_sides(port)) for port in graph.output]
+    if not heads:
+        if {"task", "author"} <= {entry.key for entry in model.metadata_props}:
+            raise ExportError(conventions.ULTRALYTICS)
+        # Another classifier would load just as well, and then be fed with YOLOv5's preprocessing.
+        last = [node.op_type for node in graph.node if graph.output[0].name in node.output]
+        if image != "images" or len(ranks) != 1 or last != ["Gemm"]:
+            raise ExportError(f"it has neither YOLOv5's detection head nor its classifier's; {OTHER_MODELS}")
+    elif 4 in ranks:
+        raise ExportError(conventions.SEGMENTATION)
+    elif ranks[0] == 5:
+        raise ExportError(
+            "it ends at the raw head, as exports of releases 4.0 and 5.0 do by default, so its anchors are missing; "
+            "export from the .pt checkpoint"
+        )
+
+
+def _fixed_size(requested: Size | None, height: int, width: int) -> Size:
+    if requested not in (None, (height, width)):
+        raise ExportError(
+            f"its size is fixed at {height}x{width}; for another, export from the .pt checkpoint or a --dynamic file"
+        )
+    return height, width
+
+
+def _recorded_names(model: onnx.ModelProto) -> object:
+    text = next((entry.value for entry in model.metadata_props if entry.key == "names"), "None")
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError) as error:
+        raise ExportError(f"its class names, {text[:60]!r}, cannot be read; give them with --labels") from error
+
+
+def _finish(model: onnx.ModelProto, task: Task, size: Size) -> onnx.ModelProto:
+    editor = Editor(model)
+    _absorb_focus(editor, model)
+    outputs = editor.outputs
+    if isinstance(task, Detect):
+        outputs = [editor.fresh_name(f"level{index}") for index in range(len(outputs))]
+        for head, output in zip(editor.outputs, outputs, strict=True):
+            editor.nodes.append(make_node("Transpose", [head], output, perm=_CHANNELS_LAST))
+    del editor.model.graph.output[:]
+    editor.model.graph.output.extend(map(float_port, outputs, task.output_shapes(*size)))
+    return editor.finish()
+
+
+def _absorb_focus(editor: Editor, model: onnx.ModelProto) -> None:
+    """Exporters spell Focus's slicing in several ways, so it is recognised by what it does to a numbered image."""
+    image = model.graph.input[0].name
+    first = next(node for node in editor.nodes if node.op_type not in ("Slice", "Concat"))
+    weights = editor.weights(first)
+    if weights is None or first.input[0] == image or attribute(first, "dilations", [1, 1]) != [1, 1]:
+        return
+    shape = editor.shapes[image]
+    numbered = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    (sliced,) = Session(model, [first.input[0]]).run({image: numbered})
+    if not np.array_equal(sliced, pixel_phases(torch.from_numpy(numbered)).numpy()):
+        return
+    window = {"group": 1, "strides": attribute(first, "strides", [1, 1]), "pads": attribute(first, "pads", [0] * 4)}
+    kernel, attributes = widen_over_phases(torch.tensor(weights[0]), window)
+    inputs = [image, editor.constant("focus.kernel", kernel.numpy()), *first.input[2:]]
+    first.CopyFrom(make_node("Conv", inputs, first.output[0], **attributes))
