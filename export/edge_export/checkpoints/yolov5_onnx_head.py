@@ -82,7 +82,7 @@ class Decoder:
         logits = np.full(shape, _NOTHING_HERE, np.float32)
         for anchor in logits.reshape(-1, self._fields, rows, columns):
             fields = generator.uniform(-2, 0, len(anchor))
-            fields[[4, generator.integers(5, self._fields)]] = generator.uniform(1, 3, 2)
+            fields[4], fields[generator.integers(5, len(anchor))] = generator.uniform(1, 3, 2)
             anchor[:, generator.integers(rows), generator.integers(columns)] = fields
         return logits
 
