@@ -1,0 +1,97 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+import zmq
+import zmq.auth
+from helpers import run
+from station import request, wait_until
+
+OPEN = 'deadline_ms = 30000\npublish = "tcp://127.0.0.1:0"\n[access]\n'
+CURVE = OPEN + 'station_key = "station.key_secret"\nclient_keys = ["cam0.key"]\n'
+
+
+@pytest.fixture
+def keys(tmp_path):
+    """Socket options for each client."""
+    pairs = {
+        name: zmq.auth.load_certificate(zmq.auth.create_certificates(tmp_path, name)[1])
+        for name in ("station", "cam0", "stranger")
+    }
+    return {
+        name: {"curve_serverkey": pairs["station"][0], "curve_publickey": public, "curve_secretkey": secret}
+        for name, (public, secret) in pairs.items()
+    }
+
+
+def from_host(host, address):
+    return address.replace("tcp://", f"tcp://{host}:0;")
+
+
+def assert_only_the_first_is_served(station, image, *clients):
+    """Each client is its source address and its socket options."""
+    peers = [station.connect(zmq.DEALER, from_host(host, station.address), **options) for host, options in clients]
+    subscribers = [
+        station.connect(zmq.SUB, from_host(host, station.publish), subscribe=b"", **options)
+        for host, options in clients
+    ]
+    for stranger in peers[1:]:
+        if stranger.socket.poll(100, zmq.POLLOUT):
+            stranger.socket.send_multipart(request(image, "stranger"), zmq.DONTWAIT)
+    station.wait_for("edge_connections_refused_total", 2)
+    wait_until(lambda: peers[0].ask(request(image))["verdict"] == "pass" and not subscribers[0].is_silent())
+    assert all(stranger.is_silent() for stranger in peers[1:] + subscribers[1:])
+    assert station.metric("edge_parts_total", camera="stranger") == 0
+
+
+def test_only_listed_addresses_are_admitted(start, good):
+    station = start(OPEN + 'allow = ["127.0.1.0/24"]')
+    assert_only_the_first_is_served(station, good, ("127.0.1.9", {}), ("127.0.0.1", {}))
+
+
+def test_only_listed_keys_are_admitted(start, good, keys, images, tmp_path):
+    station = start(CURVE)
+    clients = [("127.0.0.1", options) for options in (keys["cam0"], keys["stranger"], {})]
+    assert_only_the_first_is_served(station, good, *clients)
+    send = ("edge", "send", station.address, images, "--station-key", tmp_path / "station.key", "--key")
+    assert "1 pass, 1 fail" in run(*send, tmp_path / "cam0.key_secret").stderr
+    assert "no reply" in run(*send, tmp_path / "stranger.key_secret", "--timeout-s", 0.5, status=2).stderr
+    assert "only a public key" in run(*send, tmp_path / "cam0.key", status=2).stderr
+
+
+def test_with_keys_and_addresses_a_client_needs_both(start, good, keys):
+    station = start(CURVE + 'allow = ["127.0.0.2"]')
+    clients = ("127.0.0.2", keys["cam0"]), ("127.0.0.3", keys["cam0"]), ("127.0.0.2", keys["stranger"])
+    assert_only_the_first_is_served(station, good, *clients)
+
+
+def test_the_check_reads_the_keys(keys, demo_bundle, tmp_path):
+    (tmp_path / "cam0.key").write_text('curve\n    public-key = "short"\n')
+    (tmp_path / "station.toml").write_text(CURVE)
+    done = run("edge", "serve", tmp_path / "station.toml", "--bundle", demo_bundle, "--check", status=2)
+    assert "cam0.key is not a usable" in done.stderr
+
+
+IN_A_PRIVATE_NETWORK = """
+import subprocess, sys
+from pathlib import Path
+from edge.client import Client, NoReply
+from edge.daemon.launch import local_station
+
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+with local_station(Path(sys.argv[1]), sys.argv[2], "--bind", "tcp://*:5555"):
+    for host, timeout_s in (("127.0.0.2", 60), ("127.0.0.3", 0.5)):
+        try:
+            print(Client(f"tcp://{host}:0;127.0.0.1:5555", timeout_s).inspect(b"").reason)
+        except NoReply:
+            print("refused")
+"""
+
+
+def test_a_station_on_every_interface_admits_only_its_peers(demo_bundle, tmp_path):
+    if not (shutil.which("ip") and shutil.which("unshare")) or subprocess.run(["unshare", "-rn", "true"]).returncode:
+        pytest.skip("needs ip, and a network namespace of its own")
+    (tmp_path / "station.toml").write_text('[access]\nallow = ["127.0.0.2"]')
+    program = ["unshare", "-rn", sys.executable, "-c", IN_A_PRIVATE_NETWORK, demo_bundle, tmp_path / "station.toml"]
+    assert subprocess.check_output(program, text=True, timeout=120).split() == ["bad_frame", "refused"]

@@ -1,0 +1,98 @@
+import os
+import shutil
+import socket
+import subprocess
+import time
+
+import pytest
+from helpers import command, run
+from station import PATIENCE_S, wait_until
+
+needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
+
+
+@pytest.fixture(scope="module")
+def units(tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    run("edge", "install", "--root", root)
+    return root / "etc/systemd/system"
+
+
+@pytest.fixture(params=["path", "abstract"])
+def manager(request, tmp_path):
+    """The socket that systemd would listen on, and its name."""
+    name = f"{tmp_path}/notify" if request.param == "path" else f"@edge-test-{os.getpid()}"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind(name.replace("@", "\0"))
+        listener.settimeout(PATIENCE_S)
+        yield listener, name
+
+
+def read_until(listener, wanted):
+    lines = []
+    while wanted not in lines:
+        lines += listener.recv(4096).decode().splitlines()
+    return lines
+
+
+def test_systemd_hears_of_loading_readiness_progress_and_stopping(start, manager):
+    listener, name = manager
+    station = start(env={"NOTIFY_SOCKET": name}, wait=False)
+    before = read_until(listener, "READY=1")
+    assert any(line.startswith("EXTEND_TIMEOUT_USEC=") for line in before)
+    assert "WATCHDOG=1" not in before
+    assert station.wait_started().get("/readyz")[0] == 200
+    for _ in range(3):  # with no frames at all
+        read_until(listener, "WATCHDOG=1")
+    station.process.terminate()
+    read_until(listener, "STOPPING=1")
+    assert station.process.wait(PATIENCE_S) == 0
+
+
+@pytest.mark.parametrize("manager", ["path"], indirect=True)
+def test_the_watchdog_starves_while_no_worker_comes_back(start, manager, demo_bundle, tmp_path):
+    listener, name = manager
+    bundle = shutil.copytree(demo_bundle, tmp_path / "copy.bundle")
+    station = start(bundle=bundle, env={"NOTIFY_SOCKET": name}, wait=False)
+    read_until(listener, "READY=1")
+    shutil.rmtree(bundle)
+    station.worker().kill()
+    read_until(listener, "STATUS=Replacing the worker")
+    wait_until(lambda: "not a usable bundle" in station.log.read_text())
+    time.sleep(1)
+    station.process.terminate()
+    assert read_until(listener, "STOPPING=1").count("WATCHDOG=1") <= 1  # the old worker's last answer
+
+
+def test_install_names_this_executable_and_keeps_a_station_file(tmp_path):
+    station_file = tmp_path / "etc/edge/line1.toml"
+    assert "enable --now edge@line1" in run("edge", "install", "line1", "--root", tmp_path).stdout
+    assert "deadline_ms" in station_file.read_text()
+    station_file.write_text("mine")
+    assert "kept" in run("edge", "install", "line1", "--root", tmp_path).stdout
+    assert station_file.read_text() == "mine"
+    unit = (tmp_path / "etc/systemd/system/edge@.service").read_text()
+    assert f"ExecStart={command('edge')} serve /etc/edge/%i.toml\n" in unit
+    assert "use letters" in run("edge", "install", "../x", "--root", tmp_path, status=2).stderr
+
+
+def test_the_template_differs_only_in_its_names(units):
+    template = (units / "edge@.service").read_text()
+    for instance, plain in (("edge-%i", "edge"), ("%i.toml", "station.toml"), (" %i", ""), ("edge@NAME", "edge")):
+        template = template.replace(instance, plain)
+    assert template == (units / "edge.service").read_text()
+
+
+def test_the_sandbox_leaves_the_gpu_reachable(units):
+    keys = {line.partition("=")[0] for line in (units / "edge.service").read_text().splitlines()}
+    assert {"WatchdogSec", "StateDirectory", "CacheDirectory", "DynamicUser"} < keys
+    assert not keys & {"PrivateDevices", "DevicePolicy", "DeviceAllow", "ProtectClock", "ProcSubset"}
+
+
+@needs_systemd
+@pytest.mark.parametrize("name", ["edge.service", "edge@line1.service"])
+def test_systemd_accepts_the_unit_and_rates_it_hardened(units, name):
+    for check in (["verify", "--recursive-errors=no"], ["security", "--offline=true", "--threshold=25"]):
+        done = subprocess.run(["systemd-analyze", *check, units / name], capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert "edge" not in done.stderr
