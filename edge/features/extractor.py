@@ -42,6 +42,7 @@ class Extractor:
         self.formulas = Formulas(names)
         self.names = self.formulas.names
         self.passes = {name: _load(f"passes.{name}.run") for name in self.formulas.passes}
+        _keep_freed_memory()
         self(_WARM_UP_FRAME)  # Numba and OpenCV finish setting up on their first call.
 
     def __call__(self, gray: Image) -> NDArray[np.float64]:
@@ -63,6 +64,14 @@ def describe(gray: Image, names: Iterable[str] | None = None) -> dict[str, float
 
 
 _extractor_for = functools.lru_cache(maxsize=32)(Extractor)
+
+
+def _keep_freed_memory() -> None:
+    """Stops glibc from returning the passes' temporaries to the kernel after each frame, only to fault them back in.
+
+    It keeps twice the largest block under 32 MB that it has seen freed. This one is never touched, so it costs nothing.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _checked(names: Iterable[str]) -> tuple[str, ...]:

@@ -23,16 +23,17 @@ def _codes(level: Level) -> NDArray[np.uint8]:
     # Rings of three rows: the pixels with a zero at each end, and their values a diagonal's step to either side.
     padded, west, east = np.zeros((3, width + 2)), np.zeros((3, width)), np.zeros((3, width))
     codes = np.empty((height, width), np.uint8)
-    for y in range(-1, height):
+    # Starting y at -1 to fill the rings would fail LLVM's overlap check, and run scalar, at some heap addresses.
+    for y in range(height):
+        for entering in range(y + 1 if y else 0, y + 2):
+            slot = entering % 3
+            for x in range(width):
+                padded[slot, x + 1] = level[entering, x] if entering < height else 0
+            for x in range(width):
+                west[slot, x] = (1 - west_weight[x]) * padded[slot, x] + west_weight[x] * padded[slot, x + 1]
+            for x in range(width):
+                east[slot, x] = (1 - east_weight[x]) * padded[slot, x + 1] + east_weight[x] * padded[slot, x + 2]
         above, here, below = (y + 2) % 3, y % 3, (y + 1) % 3
-        for x in range(width):
-            padded[below, x + 1] = level[y + 1, x] if y + 1 < height else 0
-        for x in range(width):
-            west[below, x] = (1 - west_weight[x]) * padded[below, x] + west_weight[x] * padded[below, x + 1]
-        for x in range(width):
-            east[below, x] = (1 - east_weight[x]) * padded[below, x + 1] + east_weight[x] * padded[below, x + 2]
-        if y < 0:
-            continue
         north, south = (y - _DIAGONAL) - (y - 1), (y + _DIAGONAL) - y
         for x in range(width):
             centre = padded[here, x + 1]
