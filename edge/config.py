@@ -146,12 +146,12 @@ def load_station(path: Path | None, flags: Mapping[str, object]) -> Station:
     if (bind := str(given.get("bind"))).startswith("ipc://"):
         given["bind"] = f"ipc://{Path(bind.removeprefix('ipc://')).absolute()}"
     try:
-        return Station.model_validate((_read(path) if path else {}) | given, context=path and path.parent)
+        return Station.model_validate((read_toml(path) if path else {}) | given, context=path and path.parent)
     except pydantic.ValidationError as error:
         raise EdgeError("\n".join(_describe(fault, path, given) for fault in error.errors())) from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     if path.is_dir():
         raise EdgeError(f"{path} is a folder; name a station file, or a bundle with --bundle")
     try:

@@ -1,9 +1,13 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 
 import edge
+from edge.demo.simulator import draw_part
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +22,23 @@ def data():
 @pytest.fixture(scope="session")
 def demo_bundle():
     return Path(edge.__file__).parent / "demo" / "demo.bundle"
+
+
+@pytest.fixture(scope="session")
+def parts():
+    """Simulated frames that the demo's bundle was not trained on."""
+    rng = np.random.default_rng(2027)
+    return SimpleNamespace(
+        good=[draw_part(rng, defective=False) for _ in range(12)],
+        bad=[draw_part(rng, defective=True) for _ in range(12)],
+    )
+
+
+@pytest.fixture(scope="session")
+def parts_folder(parts, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parts")
+    for label, images in vars(parts).items():
+        (folder / label).mkdir()
+        for index, image in enumerate(images):
+            cv2.imwrite(str(folder / label / f"{index:02}.png"), image)
+    return folder

@@ -10,8 +10,8 @@ from edge.imaging.files import images_under, is_clutter
 TRAINING_FOLDERS = ("train", "training")
 TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 
-_GOOD_WORDS = {"ok", "okay", "good", "pass", "passed", "normal", "accept", "accepted", "flawless", "intact", "io"}
-_GOOD_NAMES = re.compile(r"(non?|not|without)(defect(s|ive)?|faulty?|anomaly|damaged?)|(defect|fault)free|undamaged")
+_GOOD_WORDS = {"ok", "okay", "good", "pass", "passed", "normal", "accept", "accepted", "flawless", "intact"}
+_GOOD_NAMES = re.compile(r"(non?|not|without)(defect(s|ive)?|faulty?|anomaly|damaged?)|(defect|fault)free|undamaged|io")
 _BAD_WORDS = {"no", "not", "non", "n", "ng", "nok", "bad", "fail", "reject", "def", "defect", "defective"}
 
 
@@ -39,12 +39,12 @@ def sounds_good(label: str) -> bool:
 def good_labels(labels: Sequence[str], named: Sequence[str] = ()) -> tuple[str, ...]:
     """The labels that the user named, or else the only one that sounds like a good part."""
     if unknown := [label for label in named if label not in labels]:
-        raise EdgeError(f"--good is {unknown[0]!r}, but the classes are {_listed(labels)}")
+        raise EdgeError(f"--good is {unknown[0]!r}, but the classes are {listed(labels)}")
     good = tuple(dict.fromkeys(named)) or tuple(filter(sounds_good, labels))
     if not named and len(good) != 1:
-        raise EdgeError(f"cannot tell which of {_listed(labels)} is the good class; name it with --good LABEL")
+        raise EdgeError(f"cannot tell which of {listed(labels)} is the good class; name it with --good LABEL")
     return good
 
 
-def _listed(labels: Sequence[str]) -> str:
+def listed(labels: Sequence[str]) -> str:
     return ", ".join(map(repr, labels[:20])) + ", ..." * (len(labels) > 20)

@@ -86,7 +86,7 @@ def detect_all(
             pairs.append((item.boxes or (), ()))
             continue
         scale = np.tile(image.shape[1::-1], 2)
-        truth = [Detection(box.label, 1, tuple((box.box * scale).tolist())) for box in item.boxes or ()]
+        truth = [Detection(box.label, 1, tuple((scale * box.box).tolist())) for box in item.boxes or ()]
         pairs.append((truth, inspector.inspect(image).detections))
     return pairs
 

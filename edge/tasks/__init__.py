@@ -3,4 +3,6 @@
 from edge.tasks.classify import Classify
 from edge.tasks.detect import Detect
 
+__all__ = ["Classify", "Detect", "Task"]
+
 Task = Classify | Detect

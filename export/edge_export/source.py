@@ -20,6 +20,10 @@ class ExportError(EdgeError):
     """The model cannot be turned into a bundle."""
 
 
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 @dataclass(frozen=True)
 class Normalisation:
     """How 8-bit pixels become the network's input: (pixel * scale - mean) / std, channels in `order`."""

@@ -26,7 +26,7 @@ class Trained(msgspec.Struct, frozen=True):
     ranges: Ranges
     origin: dict[str, str]
 
-    def network(self) -> torch.nn.Module:
+    def network(self) -> CompactCapsules:
         return CompactCapsules(self.preprocess.channels, len(self.task.labels))
 
     def source(self, network: torch.nn.Module) -> Source:
@@ -36,7 +36,7 @@ class Trained(msgspec.Struct, frozen=True):
             reference=functools.partial(run_module, network),
             task=self.task,
             preprocess=spec,
-            normalisation=Normalisation("gray" if spec.channels == 1 else "bgr"),
+            normalisation=Normalisation("gray" if spec.channels == 1 else "bgr", scale=1),
             origin={"model": self.model, **self.origin},
             ranges=self.ranges,
         )
@@ -53,5 +53,7 @@ def restore(checkpoint: dict[str, Any]) -> tuple[Trained, torch.nn.Module]:
         network = trained.network()
         network.load_state_dict(checkpoint["weights"])
     except (msgspec.DecodeError, KeyError, RuntimeError) as error:
-        raise ExportError(f"this is a checkpoint of edge-train, but damaged or from a newer release: {error}") from error
+        raise ExportError(
+            f"this is a checkpoint of edge-train, but damaged or from a newer release: {error}"
+        ) from error
     return trained, network.eval()

@@ -13,12 +13,13 @@ import onnx
 from edge.backends import Precision
 from edge.bundle import FORMAT, MANIFEST, REFERENCES, Bundle, Manifest, ParityRun
 from edge_export.convert import samples as sampling
-from edge_export.convert.destination import write_folder
+from edge_export.convert.destination import check_destination, write_folder
 from edge_export.convert.gate import Gate, table
 from edge_export.convert.graphs import multiply_adds
 from edge_export.convert.half import to_half
 from edge_export.convert.int8 import to_int8
 from edge_export.convert.pixel_input import with_pixel_input
+from edge_export.convert.rewrites import streamline
 from edge_export.convert.samples import Sample, spread
 from edge_export.source import ExportError, Source
 
@@ -34,6 +35,12 @@ _GRAPH_FILES: dict[Precision, str] = {
 }
 
 
+def check_request(destination: Path, images: Sequence[Path], int8: bool) -> None:
+    check_destination(destination)
+    if int8 and len(images) < LEAST_INT8_IMAGES:
+        raise ExportError(f"--int8 needs --images DIR with at least {LEAST_INT8_IMAGES} images from the line")
+
+
 def make_bundle(
     source: Source,
     destination: Path,
@@ -44,8 +51,7 @@ def make_bundle(
     say: Callable[[str], None] = print,
 ) -> Bundle:
     """Raises ExportError, and writes nothing, unless f32 and any requested INT8 agree with the original."""
-    if int8 and len(images) < LEAST_INT8_IMAGES:
-        raise ExportError(f"--int8 needs --images DIR with at least {LEAST_INT8_IMAGES} images from the line")
+    check_request(destination, images, int8)
     spec, images = source.preprocess, spread(images, sampling.MOST_SAMPLES)
     pictures = [
         Sample(str(file), spec.apply(image))
@@ -56,7 +62,7 @@ def make_bundle(
     say(f"Comparing with the original model on {checked_on}")
     gate = Gate(source, pictures + blanks)
 
-    full = with_pixel_input(source.graph, spec, source.normalisation)
+    full = streamline(with_pixel_input(source.graph, spec, source.normalisation))
     half = to_half(full, (sample.feed for sample in spread(pictures, _RANGE_SAMPLES) + blanks))
     graphs: dict[Precision, onnx.ModelProto] = {"f32": full, "bf16": full, "fp16": half}
     if int8:

@@ -26,7 +26,9 @@ class Editor:
         tensors = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
         self.shapes = {name: [side.dim_value for side in tensor.shape.dim] for name, tensor in tensors.items()}
         self.types = {name: tensor.elem_type for name, tensor in tensors.items()}
-        self.types |= {name: onnx.helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in self.constants.items()}
+        self.types |= {
+            name: onnx.helper.np_dtype_to_tensor_dtype(array.dtype) for name, array in self.constants.items()
+        }
         self.outputs = [value.name for value in graph.output]
         self._names = {*self.types, *(name for node in self.nodes for name in node.output)}
 

@@ -44,14 +44,13 @@ def with_pixel_input(model: onnx.ModelProto, spec: Preprocess, rule: Normalisati
             editor.constant("first.kernel", np.einsum("oihw,ic->ochw", kernel, mixing).astype(np.float32)),
             editor.constant("first.bias", (bias + np.einsum("oihw,i->o", kernel, offset)).astype(np.float32)),
         ]
+    elif np.array_equal(mixing, np.eye(spec.channels)) and not offset.any():
+        _redirect(readers, original.name, planar)
     else:
         mix = editor.constant("pixels.mixing", mixing[..., None, None].astype(np.float32))
         shift = editor.constant("pixels.offset", offset.astype(np.float32))
-        entry += [
-            make_node("Conv", [planar, mix, shift], NORMALISED, kernel_shape=[1, 1]),
-        ]
-        for reader in readers:
-            reader.input[:] = [NORMALISED if name == original.name else name for name in reader.input]
+        entry.append(make_node("Conv", [planar, mix, shift], NORMALISED, kernel_shape=[1, 1]))
+        _redirect(readers, original.name, NORMALISED)
     editor.nodes[:0] = entry
     shape = (1, spec.height, spec.width, spec.channels)
     original.CopyFrom(onnx.helper.make_tensor_value_info(PIXELS, onnx.TensorProto.UINT8, shape))
@@ -66,6 +65,11 @@ def _affine_map(spec: Preprocess, rule: Normalisation) -> tuple[NDArray[np.float
         routing = np.eye(3)[::-1] if rule.order == "rgb" else np.eye(3)
     mean, std = np.broadcast_to(rule.mean, rule.channels), np.broadcast_to(rule.std, rule.channels)
     return routing * (rule.scale / std)[:, None], -mean / std
+
+
+def _redirect(readers: list[onnx.NodeProto], old: str, new: str) -> None:
+    for reader in readers:
+        reader.input[:] = [new if name == old else name for name in reader.input]
 
 
 def _is_padded(conv: onnx.NodeProto) -> bool:

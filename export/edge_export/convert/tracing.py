@@ -7,7 +7,7 @@ import onnx
 import onnxscript.optimizer
 import torch
 
-from edge_export.source import ExportError, Floats
+from edge_export.source import ExportError, Floats, first_line
 
 OPSET = 18  # the newest that both PyTorch's exporter and TensorRT 10.3 handle well
 
@@ -23,7 +23,7 @@ def to_onnx(module: torch.nn.Module, *input_shapes: tuple[int, ...]) -> onnx.Mod
             # The exporter's own optimiser deletes `+ 1e-8`, which turns a guarded division into NaN.
             program = torch.onnx.export(module, examples, opset_version=OPSET, optimize=False, verbose=False)
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        cause = first_line(error.__cause__ or error)
         raise ExportError(f"PyTorch cannot convert this model to ONNX: {cause}") from error
     assert program is not None
     onnxscript.optimizer.inline(program.model)

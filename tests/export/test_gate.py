@@ -1,0 +1,77 @@
+import dataclasses
+import functools
+
+import numpy as np
+import onnx
+import own_models
+import pytest
+
+from edge import EdgeError, Inspector
+from edge.backends import open_backend
+from edge.imaging.preprocess import Preprocess
+from edge_export.checkpoints.own_classifier import classifier_source
+from edge_export.convert import half
+from edge_export.convert.bundling import make_bundle
+from edge_export.convert.gate import Gate
+from edge_export.convert.pixel_input import with_pixel_input
+from edge_export.convert.samples import generated_samples
+from edge_export.source import ExportError, Normalisation
+
+
+@functools.cache
+def source_with(gain=1):
+    network = own_models.colour_net(gain=gain).eval()
+    return classifier_source(network, Preprocess(32, 32, 3), Normalisation(), ("a", "b", "ok"), ("ok",), None, None)
+
+
+def test_a_graph_that_differs_from_pytorch_is_not_exported_and_the_old_bundle_stays(tmp_path):
+    source = source_with()
+    before = make_bundle(source, tmp_path / "b").id
+    wrong = dataclasses.replace(source, reference=lambda pixels: source.reference(pixels[:, ::-1].copy()))
+    with pytest.raises(ExportError, match="no bundle was written: f32"):
+        make_bundle(wrong, tmp_path / "b")
+    assert Inspector(tmp_path / "b").bundle.id == before
+    assert [path.name for path in tmp_path.iterdir()] == ["b"]
+
+
+def test_a_precision_that_fails_is_left_out_and_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(half, "SAFE_MAGNITUDE", np.inf)
+    bundle = make_bundle(source_with(gain=3e5), tmp_path / "b")
+    assert "fp16" not in bundle.manifest.graphs
+    assert "the export left fp16 out" in bundle.why_not("tensorrt", "fp16")
+
+
+def test_layers_that_would_overflow_stay_in_fp32(tmp_path):
+    assert "fp16" in make_bundle(source_with(gain=3e5), tmp_path / "b").manifest.graphs
+
+
+def test_the_fp16_check_rounds_like_fp16():
+    source = source_with()
+    samples = generated_samples(source.preprocess)
+    full = with_pixel_input(source.graph, source.preprocess, source.normalisation)
+    halved = half.to_half(full, [sample.feed for sample in samples])
+    onnx.checker.check_model(halved, full_check=True)
+    runner = open_backend("onnxruntime", half.emulated(halved).SerializeToString(), "f32")
+    runner.inputs["pixels"][0] = samples[0].pixels
+    (logits,) = runner.run()
+    np.testing.assert_array_equal(logits, logits.astype(np.float16))
+    assert 1e-5 < Gate(source, samples).run({"fp16": halved})[0].agreement.output_error < 1e-2
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("rule", [Normalisation("bgr", 1), Normalisation("rgb", mean=(0.1, 0.5, 0.7), std=(1, 2, 3))])
+def test_every_normalisation_folds_exactly(channels, rule):
+    source = dataclasses.replace(source_with(), preprocess=Preprocess(32, 32, channels), normalisation=rule)
+    graph = with_pixel_input(source.graph, source.preprocess, rule)
+    runs = Gate(source, generated_samples(source.preprocess)).run({"f32": graph})
+    assert [run.fault for run in runs] == [None, None]
+
+
+def test_only_an_earlier_bundle_is_replaced(tmp_path):
+    make_bundle(source_with(), tmp_path / "b")
+    make_bundle(source_with(), tmp_path / "b")
+    (tmp_path / "b" / "notes.txt").write_text("mine")
+    for folder in (tmp_path / "b", tmp_path):
+        with pytest.raises(EdgeError, match="not part of a bundle"):
+            make_bundle(source_with(), folder)
+    assert (tmp_path / "b" / "notes.txt").read_text() == "mine"

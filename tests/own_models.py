@@ -1,0 +1,49 @@
+"""Classifiers as users write them."""
+
+import torch
+from torch import nn
+
+
+def squash(vectors, epsilon):
+    square = (vectors**2).sum(-1, keepdim=True)
+    return square / (1 + square) * vectors / torch.sqrt(square + epsilon)
+
+
+class CapsNet(nn.Module):
+    """No biases, so a black frame gives zero vectors, and only epsilon stands between them and NaN."""
+
+    def __init__(self, classes=2, epsilon=1e-8):
+        super().__init__()
+        torch.manual_seed(0)
+        self.epsilon = epsilon
+        self.stem = nn.Conv2d(1, 16, 5, 4, bias=False)
+        self.primary = nn.Conv2d(16, 16, 3, 2, bias=False)
+        self.weights = nn.Parameter(torch.randn(1, 18, classes, 4, 8))
+        self.decoder = nn.Linear(classes * 4, 32)
+
+    def forward(self, pixels):
+        primary = squash(8 * self.primary(self.stem(pixels).relu()).reshape(len(pixels), -1, 8), self.epsilon)
+        votes = (self.weights @ primary[:, :, None, :, None]).squeeze(-1)
+        logits = torch.zeros_like(votes[..., :1])
+        for _ in range(3):
+            capsules = squash((logits.softmax(2) * votes).sum(1, keepdim=True), self.epsilon)
+            logits = logits + (votes * capsules).sum(-1, keepdim=True)
+        return self.decoder(capsules.flatten(1)), capsules.squeeze(1)
+
+
+def colour_net(outputs=3, last=None, gain=1):
+    torch.manual_seed(0)
+    first = nn.Conv2d(3, 8, 3, 2, 1)
+    layers = [
+        first,
+        nn.BatchNorm2d(8),
+        nn.ReLU(),
+        nn.Dropout(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(8, outputs),
+    ]
+    with torch.no_grad():
+        first.weight *= gain
+        layers[-1].weight *= 5 / gain
+    return nn.Sequential(*layers, *([getattr(nn, last)()] if last else []))
