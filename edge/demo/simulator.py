@@ -31,7 +31,7 @@ def _draw(rng: np.random.Generator, defect: str | None) -> Image:
     if defect:
         _damage(canvas, rng, defect)
     pose = cv2.getRotationMatrix2D((SIZE / 2, SIZE / 2), rng.uniform(0, 360), rng.uniform(0.96, 1.04))
-    pose[:, 2] += rng.uniform(-15, 15, 2)
+    pose[:, 2] = pose[:, 2] + rng.uniform(-15, 15, 2)
     frame = cv2.GaussianBlur(cv2.warpAffine(canvas, pose, (SIZE, SIZE), borderValue=(_BELT,)), (0, 0), 0.9)
     frame = frame * np.float32(rng.uniform(0.9, 1.1)) + 2 * rng.standard_normal((SIZE, SIZE), np.float32)
     return cast(Image, frame.clip(0, 255).astype(np.uint8))
@@ -51,7 +51,7 @@ def _washer() -> _Canvas:
 def _damage(canvas: _Canvas, rng: np.random.Generator, defect: str) -> None:
     def offset(distance: float) -> NDArray[np.float64]:
         angle = rng.uniform(0, 2 * np.pi)
-        return distance * np.array([np.cos(angle), np.sin(angle)])
+        return np.array([distance * np.cos(angle), distance * np.sin(angle)])
 
     place = SIZE / 2 + offset(_OUTER if defect == "chip" else rng.uniform(_BORE + 35, _OUTER - 35))
     if defect == "scratch":

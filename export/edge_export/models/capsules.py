@@ -33,10 +33,13 @@ class RoutedCapsules(nn.Module):
     def __init__(self, inputs: int, input_size: int, outputs: int, output_size: int, rounds: int = 3) -> None:
         super().__init__()
         self.rounds = rounds
-        self.transforms = nn.Parameter(torch.randn(inputs, outputs, output_size, input_size) / inputs**0.5)
+        self.transforms = nn.Parameter(0.3 * torch.randn(inputs, outputs, output_size, input_size) / inputs**0.5)
+        # Without a shared bias a length cannot tell a feature from its opposite, and learning is slow.
+        direction = nn.functional.normalize(torch.randn(1, outputs, output_size), dim=-1)
+        self.bias = nn.Parameter(direction.repeat(inputs, 1, 1) * outputs / inputs)
 
     def votes(self, capsules: Tensor) -> Tensor:
-        return (squash(capsules.float())[:, :, None, None, :] * self.transforms).sum(-1)
+        return (capsules.float()[:, :, None, None, :] * self.transforms).sum(-1) + self.bias
 
     def forward(self, capsules: Tensor) -> Tensor:
         return route(self.votes(capsules), self.rounds)

@@ -1,14 +1,21 @@
 """Random changes of pose, focus, light and noise, so that a model does not learn the rig instead of the defect."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import cv2
 import numpy as np
+import torch
 
 from edge.frame import Image
 
 _LEVELS = np.linspace(0, 1, 256)
 _NOISE_POOL = 1 << 22
+
+
+def as_batch(images: Sequence[Image]) -> torch.Tensor:
+    """NxCxHxW floats from 0 to 255."""
+    return torch.from_numpy(np.stack([np.atleast_3d(image) for image in images])).permute(0, 3, 1, 2).float()
 
 
 class Augmenter:
@@ -19,7 +26,11 @@ class Augmenter:
         self._noise = np.empty(0, np.float32)
 
     def __call__(self, image: Image) -> Image:
-        return self.add_noise(self.relight(self.defocus(self.move(image))))
+        return self.expose(self.move(image))
+
+    def expose(self, image: Image) -> Image:
+        """Everything but the pose."""
+        return self.add_noise(self.relight(self.defocus(image)))
 
     def move(self, image: Image) -> Image:
         rng = self._rng
@@ -33,7 +44,7 @@ class Augmenter:
         # Kept small: a defect pushed out of the frame would teach the model that a good part is bad.
         height, width = image.shape[:2]
         pose = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-12, 12), rng.uniform(0.92, 1.04))
-        pose[:, 2] += rng.uniform(-0.025, 0.025, 2) * (width, height)
+        pose[:, 2] = pose[:, 2] + rng.uniform(-0.025, 0.025, 2) * (width, height)
         return cast(Image, cv2.warpAffine(image, pose, (width, height), borderMode=cv2.BORDER_REPLICATE))
 
     def defocus(self, image: Image) -> Image:

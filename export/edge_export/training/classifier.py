@@ -9,10 +9,8 @@ from typing import Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
-from edge.frame import Image
 from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
@@ -21,13 +19,15 @@ from edge_export.checkpoints.trained import Trained
 from edge_export.convert.bundling import make_bundle
 from edge_export.convert.destination import check_destination
 from edge_export.convert.samples import MOST_SAMPLES, read_images, spread, validated_ranges
-from edge_export.training.augment import Augmenter
+from edge_export.models.compact import STRIDE
+from edge_export.training.augment import Augmenter, as_batch
 from edge_export.training.dataset import Dataset
 from edge_export.training.fit import BATCH, fit
+from edge_export.training.marks import warm_up
 
 VALIDATION_SHARE = 0.15
 _EPOCHS, _LEAST_STEPS, _MOST_STEPS = 300, 1500, 7000
-_SIDE_STEP = 32  # the stem's total stride
+_WARM_UP_STEPS = 400
 _SURVEYED_IMAGES, _RANGE_IMAGES = 32, 1000
 
 
@@ -69,6 +69,7 @@ def train_classifier(
     pictures = [
         spec.apply(image) for image in read_images(training.paths + validation.paths, spec, settings.pixel_format)
     ]
+    del pictures[len(training.items) :]
     steps = settings.steps or int(np.clip(_EPOCHS * len(training.items) // BATCH, _LEAST_STEPS, _MOST_STEPS))
     trained = Trained(
         model=settings.model,
@@ -78,7 +79,9 @@ def train_classifier(
         origin={"training_images": str(len(training.items)), "steps": str(steps), "seed": str(settings.seed)},
     )
     network = trained.network()
-    fit(network, _batches(pictures, Augmenter(rng, settings.upright)), training.targets, steps, rng)
+    augment = Augmenter(rng, settings.upright)
+    warm_up(network, pictures, augment, min(steps, _WARM_UP_STEPS), rng)
+    fit(network, lambda chosen: as_batch([augment(pictures[index]) for index in chosen]), training.targets, steps, rng)
     trained.save(network, checkpoint_path(destination))
     say(f"Kept the checkpoint in {checkpoint_path(destination)}")
 
@@ -99,13 +102,5 @@ def _choose_input(paths: Sequence[Path], settings: Settings) -> Preprocess:
         # Gray cameras' images are often saved with three equal channels.
         coloured = coloured or (image.ndim == 3 and bool(np.abs(np.diff(image.astype(np.int16))).max() > 4))
     side, stretch = min(settings.size, math.sqrt(statistics.median(areas))), math.sqrt(statistics.median(aspects))
-    width, height = (_SIDE_STEP * max(1, round(length / _SIDE_STEP)) for length in (side * stretch, side / stretch))
+    width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
     return Preprocess(width, height, settings.channels or (3 if coloured else 1), "stretch", "area")
-
-
-def _batches(pictures: Sequence[Image], augment: Augmenter) -> Callable[[NDArray[np.intp]], torch.Tensor]:
-    def batch_of(indices: NDArray[np.intp]) -> torch.Tensor:
-        pixels = np.stack([np.atleast_3d(augment(pictures[index])) for index in indices])
-        return torch.from_numpy(pixels).permute(0, 3, 1, 2).float().div_(255)
-
-    return batch_of

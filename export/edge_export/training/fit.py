@@ -1,4 +1,4 @@
-"""The training loop for networks that give one capsule length per class."""
+"""The training loop."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,42 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from tqdm import tqdm
+from tqdm import trange
 
 from edge_export.models.capsules import margin_loss
 
 BATCH = 32
-_PEAK_LEARNING_RATE = 5e-3
+
+
+class Optimisation:
+    """AdamW on a one-cycle schedule, on a GPU where there is one, and in bf16 where the hardware has it."""
+
+    def __init__(self, model: nn.Module, peak_learning_rate: float = 1e-2) -> None:
+        self._model, self._peak = model, peak_learning_rate
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        on_gpu = self._device == "cuda"
+        self._bf16 = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
+
+    def apply(self, layers: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
+        with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):
+            return layers(batch.to(self._device)).float()
+
+    def run(self, title: str, steps: int, loss_of_step: Callable[[int], Tensor]) -> None:
+        """Leaves the model on the CPU, in eval mode."""
+        model = self._model.to(self._device).train()
+        optimiser = torch.optim.AdamW(model.parameters(), self._peak, weight_decay=0.05, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, self._peak, steps, pct_start=0.15)
+        recent_loss = 0.0
+        with trange(steps, desc=title, unit="step", mininterval=2) as progress:
+            for step in progress:
+                loss = loss_of_step(step)
+                optimiser.zero_grad()
+                loss.backward()  # type: ignore[no-untyped-call]
+                optimiser.step()
+                schedule.step()
+                recent_loss += (loss.item() - recent_loss) / min(step + 1, 50)
+                progress.set_postfix(loss=f"{recent_loss:.4f}", refresh=False)
+        model.cpu().eval()
 
 
 def fit(
@@ -21,25 +51,14 @@ def fit(
     steps: int,
     rng: np.random.Generator,
 ) -> None:
-    """`batch_of` gives the augmented inputs for some indices into `targets`. Leaves the model in eval mode."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    lower_precision = torch.cuda.is_bf16_supported() if device == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    model.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(model.parameters(), _PEAK_LEARNING_RATE, weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _PEAK_LEARNING_RATE, steps, pct_start=0.15)
+    """For a model that gives capsule lengths. `batch_of` gives the augmented inputs for indices into `targets`."""
     # Each class is drawn equally often: defects are usually the rare ones.
     chances = 1 / np.bincount(targets)[targets]
     draws = rng.choice(len(targets), (steps, BATCH), p=chances / chances.sum())
-    recent_loss = None
-    with tqdm(draws, "Training", unit="step", mininterval=2) as progress:
-        for indices in progress:
-            with torch.autocast(device, torch.bfloat16, enabled=lower_precision):
-                lengths = model(batch_of(indices).to(device))
-            loss = margin_loss(lengths, torch.from_numpy(targets[indices]).to(device))
-            optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
-            schedule.step()
-            recent_loss = loss.item() if recent_loss is None else 0.98 * recent_loss + 0.02 * loss.item()
-            progress.set_postfix(loss=f"{recent_loss:.4f}", refresh=False)
-    model.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    optimisation = Optimisation(model)
+
+    def loss_of_step(step: int) -> Tensor:
+        lengths = optimisation.apply(model, batch_of(draws[step]))
+        return margin_loss(lengths, torch.from_numpy(targets[draws[step]]).to(lengths.device))
+
+    optimisation.run("Training", steps, loss_of_step)

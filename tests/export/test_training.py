@@ -1,0 +1,92 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import run
+
+from edge import EdgeError, Inspector
+from edge_export.models.capsules import route, squash
+from edge_export.training.dataset import Dataset
+
+
+def draw(rng, spotted):
+    image = cv2.resize(rng.uniform(110, 170, (4, 4)), (96, 64)) + rng.normal(0, 2, (64, 96))
+    if spotted:
+        cv2.circle(image, (int(rng.integers(12, 84)), int(rng.integers(12, 52))), 4, 30, cv2.FILLED)
+    return np.dstack([image.astype(np.uint8)] * 3)
+
+
+def write_classes(folder, seed, count):
+    rng = np.random.default_rng(seed)
+    for label in ("OK", "spot"):
+        (folder / label).mkdir(parents=True)
+        for index in range(count):
+            cv2.imwrite(str(folder / label / f"{index}.png"), draw(rng, label == "spot"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("training")
+    write_classes(folder / "data" / "train", 0, 40)
+    write_classes(folder / "data" / "test", 1, 20)
+    (folder / "data" / "train" / "OK" / "Thumbs.db").touch()
+    return folder, run("edge-train", "classifier", folder / "data", "-o", folder / "b", "--steps", 300)
+
+
+def test_the_default_classifier_learns(trained):
+    folder, done = trained
+    assert "good: 'OK'. 68 images for training and 12 for validation, at 96x64 gray" in done.stdout
+    assert "Validation: 12 images" in done.stdout
+    report = json.loads(run("edge", "evaluate", folder / "b", folder / "data", "--json").stdout)
+    assert report["figures"]["images"] == 40
+    assert report["figures"]["accuracy"] >= 0.95
+    assert report["drift"]["light x0.9"]["escapes"] == 0
+
+
+def test_its_checkpoint_exports_again_with_int8(trained, export, tmp_path):
+    folder, _ = trained
+    export(folder / "b.pt", tmp_path / "b", "--int8", "--images", folder / "data" / "train")
+    first, again = Inspector(folder / "b", precision="f32"), Inspector(tmp_path / "b")
+    assert again.precision == "int8"
+    assert again.bundle.manifest.ranges == first.bundle.manifest.ranges
+    for path in (folder / "data" / "test").rglob("*.png"):
+        assert again.inspect_file(path).score == pytest.approx(first.inspect_file(path).score, abs=0.1)
+
+
+def test_its_bundle_builds_an_engine(trained, tmp_path):
+    run("edge", "build", trained[0] / "b", "-o", tmp_path / "model.engine")
+    assert (tmp_path / "model.engine").stat().st_size > 10_000
+
+
+def test_copies_of_an_image_count_once_and_may_not_disagree(tmp_path):
+    write_classes(tmp_path, 0, 5)
+    shutil.copy(tmp_path / "OK" / "0.png", tmp_path / "OK" / "0 - Copy.png")
+    kept, held = Dataset.read(tmp_path).split(0.2, np.random.default_rng(0))
+    assert (len(kept.items), sorted(held.targets)) == (8, [0, 1])
+    shutil.copy(tmp_path / "OK" / "0.png", tmp_path / "spot" / "misfiled.png")
+    with pytest.raises(EdgeError, match="both good and defective"):
+        Dataset.read(tmp_path)
+
+
+def test_an_unclear_good_class_stops_the_run(tmp_path):
+    (write_classes(tmp_path / "data", 0, 3) / "OK").rename(tmp_path / "data" / "plain")
+    assert "--good" in run("edge-train", "classifier", tmp_path / "data", "-o", tmp_path / "b", status=2).stderr
+
+
+def test_squash_is_safe_at_zero():
+    vectors = torch.tensor([[0.0, 0.0], [3.0, 4.0]], requires_grad=True)
+    squash(vectors).sum().backward()
+    torch.testing.assert_close(squash(vectors).norm(dim=1), torch.tensor([0, 25 / 26]))
+    assert vectors.grad.isfinite().all()
+
+
+def test_routing_favours_the_output_that_the_votes_agree_on():
+    votes = torch.zeros(1, 4, 2, 2)
+    votes[0, :, 0, 0] = 0.5
+    votes[0, :, 1, 0] = torch.tensor([0.5, -0.5, 0.5, 0.5])
+    once, thrice = (route(votes, rounds).norm(dim=-1)[0] for rounds in (1, 3))
+    assert thrice[0] > once[0] > once[1] > thrice[1]
