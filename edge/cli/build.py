@@ -1,0 +1,27 @@
+"""`edge build`"""
+
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from edge.cli import options
+
+
+@click.command(cls=options.Command)
+@options.bundle_argument
+@click.option("-o", "--output", type=click.Path(path_type=Path, dir_okay=False), help="[default: the engine cache]")
+@click.option("--precision", type=click.Choice(["fp16", "f32"]), default="fp16", show_default=True)
+def build(bundle: Path, output: Path | None, precision: Literal["fp16", "f32"]) -> None:
+    """Build the bundle's TensorRT engine."""
+    from edge.bundle import Bundle
+    from edge.gpu import engines
+
+    opened = Bundle.open(bundle)
+    if reason := opened.why_not("tensorrt", precision):
+        raise options.Refusal(f"{bundle}: {reason}")
+    graph, trt = opened.graph(precision), engines.import_tensorrt()
+    engine = engines.build_engine(trt, graph)
+    output = output or engines.cached_engine_path(trt, graph)
+    engines.write_engine(engine, output)
+    click.echo(f"Wrote {output}: {precision}, {len(engine) / 1e6:.1f} MB, by {trt.__name__} {trt.__version__}")

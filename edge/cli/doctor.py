@@ -1,0 +1,26 @@
+"""`edge doctor`"""
+
+from pathlib import Path
+
+import click
+
+from edge.cli import options
+
+
+@click.command(cls=options.Command)
+@click.argument("bundle", type=options.PATH, required=False)
+def doctor(bundle: Path | None) -> None:
+    """Show what is installed and usable; with BUNDLE, parity and latency on each back end."""
+    from edge.bench.doctor import describe_machine, try_backends
+    from edge.bundle import Bundle
+
+    click.echo("\n".join(describe_machine()))
+    # Without a bundle, the demo's shows which back ends really load and agree.
+    opened = Bundle.open(bundle or Path(__file__).parents[1] / "demo" / "demo.bundle")
+    click.echo(f"Bundle     {bundle or 'the demo'} ({opened.id})")
+    any_serves = False
+    for serves, line in try_backends(opened):
+        click.echo(f"  {line}" + ("  <- auto" if serves and not any_serves else ""))
+        any_serves |= serves
+    if not any_serves:
+        raise options.Refusal("no back end can run this bundle")

@@ -1,0 +1,73 @@
+"""Builds engines with TensorRT 10.3 to 11.x or TensorRT-RTX."""
+
+import hashlib
+import importlib
+import importlib.util
+import os
+from pathlib import Path
+from types import ModuleType
+
+from edge.cache import cache_directory
+from edge.errors import BackendError
+from edge.gpu.device import find_gpu
+
+_OLDEST = (10, 3)
+_BUILD_OPTIONS = "strongly typed"
+
+
+def import_tensorrt() -> ModuleType:
+    """Full TensorRT where it has a GPU to build for, else TensorRT-RTX, which needs none."""
+    full, rtx = (importlib.util.find_spec(name) is not None for name in ("tensorrt", "tensorrt_rtx"))
+    name = "tensorrt" if full and find_gpu() else "tensorrt_rtx"
+    if name == "tensorrt_rtx" and not rtx:
+        raise BackendError(
+            "TensorRT builds only on a machine with an NVIDIA GPU and driver, and none was found"
+            if full
+            else "neither TensorRT nor TensorRT-RTX is installed; see docs/tensorrt.md"
+        )
+    try:
+        trt = importlib.import_module(name)
+    except (ImportError, OSError) as error:
+        raise BackendError(f"{name} is installed but does not load: {error}") from error
+    if name == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < _OLDEST:
+        raise BackendError(f"TensorRT {trt.__version__} is too old; 10.3 or later is needed")
+    return trt
+
+
+def cached_engine_path(trt: ModuleType, graph: bytes) -> Path:
+    """An engine fits one graph, library version, GPU and set of options."""
+    setting = f"{trt.__name__} {trt.__version__} {find_gpu()} {_BUILD_OPTIONS}"
+    return cache_directory() / "engines" / f"{hashlib.sha256(setting.encode() + graph).hexdigest()[:32]}.engine"
+
+
+def build_engine(trt: ModuleType, graph: bytes) -> bytes:
+    """Strongly typed, so every layer runs in the type that the graph gives it."""
+    errors: list[str] = []
+
+    class ErrorLog(trt.ILogger):  # type: ignore[name-defined, misc]
+        def log(self, severity: object, message: str) -> None:
+            if severity in (trt.ILogger.ERROR, trt.ILogger.INTERNAL_ERROR):
+                errors.append(message)
+
+    logger = ErrorLog()
+    builder = trt.Builder(logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse(graph):
+        causes = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
+        raise BackendError(f"TensorRT {trt.__version__} cannot read the graph: {causes}")
+    plan = builder.build_serialized_network(network, builder.create_builder_config())
+    if plan is None:
+        raise BackendError(f"TensorRT {trt.__version__} cannot build the engine: {'; '.join(errors)}")
+    return bytes(plan)
+
+
+def write_engine(engine: bytes, path: Path) -> None:
+    """A reader sees the old file or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_bytes(engine)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
