@@ -1,0 +1,126 @@
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+import pytest
+
+from edge.errors import EdgeError, FrameError
+from edge.imaging.decode import decode
+from edge.imaging.files import find_images
+from edge.imaging.formats import unpack
+
+RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (64, 48))
+BGR = RGB[..., ::-1]
+GRAY = cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)
+
+
+def saved(picture, kind, **options):
+    picture = PIL.Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
+    picture.save(buffer := io.BytesIO(), kind, **options)
+    return buffer.getvalue()
+
+
+def as_bgr(image):
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options"),
+    [
+        *(("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")),
+        *(("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P")),
+        *(("TIFF", mode, {"compression": "tiff_lzw"}) for mode in ("RGB", "RGBA", "L", "LA", "P", "CMYK")),
+        ("WEBP", "RGB", {"lossless": True}),
+        ("GIF", "P", {}),
+        ("PPM", "RGB", {}),
+        ("PPM", "L", {}),
+    ],
+)
+def test_lossless_files_give_their_pixels(kind, mode, options):
+    picture = PIL.Image.fromarray(RGB).convert(mode)
+    expected = np.asarray(picture.convert("RGB"))[..., ::-1]
+    np.testing.assert_array_equal(as_bgr(decode(saved(picture, kind, **options))), expected)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_jpeg_variants(mode, progressive):
+    picture = PIL.Image.fromarray(RGB).convert(mode)
+    data = saved(picture, "JPEG", quality=98, subsampling=0, progressive=progressive) + b"trailer from a phone"
+    assert np.abs(as_bgr(decode(data)).astype(int) - np.asarray(picture.convert("RGB"))[..., ::-1]).mean() < 2
+    assert np.abs(decode(data, gray=True).astype(int) - GRAY).mean() < 2
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied(kind, orientation):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(RGB, kind, exif=exif, **({} if kind == "TIFF" else {"quality": 100}))
+    expected = np.asarray(PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data))))[..., ::-1]
+    assert np.abs(decode(data).astype(int) - expected).mean() < 1
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tiff"])
+@pytest.mark.parametrize("image", [GRAY, BGR], ids=["gray", "colour"])
+def test_sixteen_bits(suffix, image):
+    full, twelve = (cv2.imencode(suffix, image.astype(np.uint16) * factor)[1].tobytes() for factor in (257, 16))
+    np.testing.assert_array_equal(decode(full), image)
+    np.testing.assert_array_equal(decode(twelve, "Mono12"), image)
+    with pytest.raises(FrameError, match="declare its pixel format"):
+        decode(twelve)
+    with pytest.raises(FrameError, match="does not fit the declared 12 bits"):
+        decode(full, "Mono12")
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM"])
+def test_a_file_cut_short_is_refused(kind):
+    data = saved(cv2.resize(RGB, (320, 240)), kind)
+    with pytest.raises(FrameError, match="cut short"):
+        decode(data[: len(data) * 3 // 4])
+
+
+def huge_png():
+    data = bytearray(saved(GRAY, "PNG"))
+    data[16:24] = struct.pack(">II", 60_000, 60_000)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "empty"),
+        (b"\0\0\0\x18ftypheic" + bytes(64), "HEIC"),
+        (saved(np.dstack([RGB, GRAY]), "PNG"), "transparent"),
+        (saved(GRAY, "TIFF", save_all=True, append_images=[PIL.Image.fromarray(GRAY)]), "several pages"),
+        (saved(GRAY.astype(np.float32), "TIFF"), "float32"),
+        (saved(GRAY[:4, :4], "PNG"), "at least 16"),
+        (huge_png(), "100 megapixels"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_names_the_cause(data, cause):
+    with pytest.raises(FrameError, match=cause):
+        decode(data)
+
+
+def test_raw_formats():
+    np.testing.assert_array_equal(unpack(RGB, "RGB8"), BGR)
+    np.testing.assert_array_equal(unpack(np.dstack([RGB, GRAY]), "RGBa8"), BGR)
+    np.testing.assert_array_equal(unpack(GRAY[..., None], None), GRAY)
+    np.testing.assert_array_equal(unpack((GRAY.astype(np.uint16) * 4 + 3).astype(">u2"), "Mono10"), GRAY)
+
+
+def test_folders_skip_clutter_but_no_image(tmp_path):
+    for name in ("b.JPG", "a/c.png", "phone.HEIC", "Thumbs.db", "._b.JPG", "notes.txt", "__MACOSX/d.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert [path.name for path in find_images([tmp_path])] == ["b.JPG", "phone.HEIC", "c.png"]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(EdgeError, match="holds no images"):
+        find_images([tmp_path / "empty"])

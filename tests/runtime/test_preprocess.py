@@ -1,0 +1,61 @@
+import numpy as np
+import PIL.Image
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge.errors import FrameError
+from edge.imaging import health
+from edge.imaging.preprocess import Canvas, Preprocess
+
+rng = np.random.default_rng(0)
+sides = st.integers(16, 300)
+
+
+@given(st.lists(st.tuples(sides, sides, st.booleans()), min_size=2, max_size=4), st.sampled_from([1, 3]))
+def test_a_canvas_keeps_nothing_of_earlier_frames(frames, channels):
+    spec = Preprocess(64, 48, channels, "letterbox")
+    canvas = Canvas(spec, np.zeros(spec.shape, np.uint8))
+    for height, width, colour in frames:
+        _, target = canvas.draw(np.full((height, width, 3) if colour else (height, width), 200, np.uint8))
+        expected = np.full(spec.shape, 114)
+        target.of(expected)[...] = 200
+        np.testing.assert_array_equal(canvas.pixels, expected)
+        assert target.width == 64 or target.height == 48
+
+
+def test_crop_keeps_the_centre():
+    image = np.zeros((100, 200), np.uint8)
+    image[25:75, 75:125] = 255
+    assert Preprocess(32, 32, 1, "crop", crop_fraction=0.5).apply(image).min() == 255
+
+
+def test_pillow_interpolation_equals_pillow():
+    image = rng.integers(0, 256, (90, 120, 3), np.uint8)
+    expected = PIL.Image.fromarray(image).resize((40, 32), PIL.Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(Preprocess(40, 32, 3, "stretch", "pillow-bilinear").apply(image), expected)
+
+
+def noisy(level, sigma, shape=(256, 256)):
+    return rng.normal(level, sigma, shape).clip(0, 255).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (200, 300, 3)])
+def test_health_measures_known_noise(shape):
+    measured = health.measure(noisy(120, 10, shape), 1.5)
+    assert measured == pytest.approx((120, 10, 2**0.5, 10, 1.5), rel=0.03)
+
+
+@pytest.mark.parametrize(("level", "sigma"), [(0, 0), (128, 0), (255, 0), (4, 3), (252, 3), (128, 3)])
+def test_a_covered_or_blinded_camera_is_blank(level, sigma):
+    with pytest.raises(FrameError) as raised:
+        health.check(health.measure(noisy(level, sigma), 1), {})
+    assert raised.value.reason == "blank_frame"
+
+
+def test_a_bundle_validated_on_dark_scenes_takes_them_and_no_others():
+    ranges = {"brightness": (2, 10), "contrast": (1, 5)}
+    health.check(health.measure(noisy(5, 2), 1), ranges)
+    with pytest.raises(FrameError, match="brightness is 1") as raised:
+        health.check(health.measure(noisy(150, 30), 1), ranges)
+    assert raised.value.reason == "out_of_range"
