@@ -19,6 +19,7 @@ from edge.wire import Layout, Tags, parse_header, readable_tags
 _decode_result = msgspec.json.Decoder(Result).decode
 _PACE_SAMPLES = 9
 _PACE_MARGIN = 1.5
+_QUICK_S = 0.001
 
 
 class Dispatcher:
@@ -40,6 +41,11 @@ class Dispatcher:
     @property
     def unanswered(self) -> int:
         return self.backlog.frames + (self._current is not None)
+
+    def quick_result_by(self) -> float:
+        """When the worker should have answered, if its model is fast and no frame waits for the core; else 0."""
+        quick = self._current and not self.backlog.frames and self._recent_durations[-1] < _QUICK_S
+        return self._started_at + _QUICK_S if quick else 0.0
 
     def admit(self) -> None:
         """Takes one request from the socket."""

@@ -79,10 +79,7 @@ class Server:
         A turn takes one request only, so that a flood cannot hold up results or deadlines.
         """
         dispatcher, supervisor, router = self._dispatcher, self._supervisor, self._sockets.router
-        watched: list[tuple[Any, int]] = [(router, _READABLE)]
-        if supervisor.channel:
-            watched.insert(0, (supervisor.channel.fileno(), _READABLE))
-        events = zmq.zmq_poll(watched, math.ceil(max(0.0, wake_at - monotonic()) * 1000))
+        events = self._wait(wake_at)
         with self._turn:
             try:
                 for source, _ in events:
@@ -98,6 +95,18 @@ class Server:
                 supervisor.replace(str(lost))
                 return 0.0
             return min(dispatcher.expire(now), self._ticked_at + _TICK_S)
+
+    def _wait(self, wake_at: float) -> list[tuple[Any, int]]:
+        watched: list[tuple[Any, int]] = [(self._sockets.router, _READABLE)]
+        if self._supervisor.channel:
+            watched.insert(0, (self._supervisor.channel.fileno(), _READABLE))
+        # Waking a sleeping core would be a large part of a fast model's latency, so stay up for its result.
+        awake_until = min(wake_at, self._dispatcher.quick_result_by())
+        while monotonic() < awake_until:
+            if events := zmq.zmq_poll(watched, 0):
+                return events
+            os.sched_yield()
+        return zmq.zmq_poll(watched, math.ceil(max(0.0, wake_at - monotonic()) * 1000))
 
     def _tick(self, now: float, announcer: Announcer) -> None:
         supervisor = self._supervisor
