@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -5,6 +6,7 @@ import signal
 import socket
 import time
 
+import onnx.parser
 import psutil
 import pytest
 import zmq
@@ -78,6 +80,41 @@ def test_a_killed_worker_is_answered_for_and_replaced(start, good):
     worker.kill()
     assert outcomes(peer, 3) == {0: "worker_fault", 1: "not_ready", 2: "not_ready"}
     wait_replaced(station)
+    assert peer.ask(request(good))["verdict"] == "pass"
+    station.assert_balanced()
+
+
+# Adds 0 to the model's output, by a look-up that is out of bounds when the first pixel is 201.
+TRAP = """
+trap (uint8[1, H, W, 1] pixels, float[1, N] trap_in) => (float[1, N] trap_out)
+    <int64[1] trap_all = {-1}, int64 trap_first = {0}, int64 trap_key = {201}, float[1] trap_table = {0}> {
+    trap_flat = Reshape(pixels, trap_all)
+    trap_pixel = Gather(trap_flat, trap_first)
+    trap_value = Cast<to = 7>(trap_pixel)
+    trap_sprung = Equal(trap_value, trap_key)
+    trap_index = Cast<to = 7>(trap_sprung)
+    trap_zero = Gather(trap_table, trap_index)
+    trap_out = Add(trap_in, trap_zero)
+}"""
+
+
+def test_a_back_end_that_fails_gets_a_fresh_worker(start, good, demo_bundle, tmp_path):
+    bundle = shutil.copytree(demo_bundle, tmp_path / "copy.bundle")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    file = bundle / manifest["graphs"]["f32"]
+    model, trap = onnx.load(file), onnx.parser.parse_graph(TRAP)
+    trap.node[-1].input[0], model.graph.output[0].name = model.graph.output[0].name, "trap_out"
+    model.graph.node.extend(trap.node)
+    model.graph.initializer.extend(trap.initializer)
+    onnx.save(model, file)
+    manifest["sha256"][file.name] = hashlib.sha256(file.read_bytes()).hexdigest()
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    station = start('backend = "onnxruntime"\nprecision = "f32"\ndeadline_ms = 30000', bundle)
+    peer, worker, marked = station.connect(), station.worker(), good.copy()
+    marked[:8, :8] = 201
+    assert peer.ask(request(marked))["reason"] == "worker_fault"
+    wait_replaced(station)
+    assert has_ended(worker)
     assert peer.ask(request(good))["verdict"] == "pass"
     station.assert_balanced()
 
@@ -191,10 +228,12 @@ def test_an_unusable_bundle_exits_with_the_reason(demo_bundle, tmp_path, check):
     assert "does not match its hash" in run("edge", "serve", "--bundle", bundle, *FREE_PORTS, *check, status=2).stderr
 
 
-def test_a_taken_port_stops_the_start_but_not_the_check(demo_bundle):
+def test_a_taken_port_stops_the_start_but_not_the_check(demo_bundle, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         address = f"127.0.0.1:{taken.getsockname()[1]}"
         serve = ("edge", "serve", "--bundle", demo_bundle, *FREE_PORTS)
         assert address in run(*serve, "--bind", f"tcp://{address}", status=2).stderr
         assert address in run(*serve, "--metrics", address, status=2).stderr
+        (tmp_path / "station.toml").write_text(f'publish = "tcp://{address}"\n[access]\nallow = ["127.0.0.1"]')
+        assert address in run(*serve, tmp_path / "station.toml", status=2).stderr
         assert run(*serve, "--bind", f"tcp://{address}", "--check").stdout.startswith("ok: bundle")

@@ -16,7 +16,7 @@ def test_every_reply_is_counted(start, good, defective):
     }
     assert counts == {("cam0", "pass", ""): 2, ("cam0", "fail", "defect"): 1, ("unnamed", "error", "bad_frame"): 1}
     assert station.metric("edge_frames_received_total") == station.metric("edge_latency_seconds_count") == 4
-    assert [station.metric("edge_stage_seconds_count", stage=stage) for stage in STAGES] == [3] * 4
+    assert [station.metric("edge_stage_seconds_count", stage=stage) for stage in STAGES] == [3, 3, 0, 3, 3]
     assert station.metric("edge_model_info", **{k: results[0][k] for k in ("bundle", "backend", "precision")}) == 1
     bounds = [s.labels["le"] for s in station.samples() if s.name == "edge_latency_seconds_bucket"]
     assert (bounds[0], *bounds[-2:]) == ("0.0001", "25.0", "+Inf")
