@@ -10,6 +10,7 @@ import msgspec
 
 from edge.backends import BackendName, Precision
 from edge.errors import BundleError
+from edge.features import NAMES, VERSION
 from edge.imaging.health import Health, Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.parity import Agreement, Observation
@@ -18,8 +19,11 @@ from edge.tasks import Task
 FORMAT = 1
 MANIFEST = "manifest.json"
 REFERENCES = "references.json"
+TRAINING_IMAGES = "training-images.txt"
 PIXELS = "pixels"
-"""The graph's input: uint8, 1xHxWxC, gray or BGR."""
+"""A graph's input: uint8, 1xHxWxC, gray or BGR."""
+DESCRIPTORS = "descriptors"
+"""A graph's input, beside or instead of the pixels: float32, 1xN, in the manifest's order."""
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
 
@@ -42,10 +46,27 @@ class ParityRun(msgspec.Struct, frozen=True):
     fault: str | None
 
 
-class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Descriptors(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a model reads of `edge.features`. They are computed on the preprocessed frame."""
+
+    version: int
+    names: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+
+    def why_unusable(self) -> str | None:
+        if self.version != VERSION:
+            return (
+                f"it was trained on descriptors of version {self.version}, and this release computes version "
+                f"{VERSION}; train it again, or use the release that made it"
+            )
+        unknown = [name for name in self.names if name not in NAMES]
+        return f"it uses the descriptor {unknown[0]!r}, which this release does not have" if unknown else None
+
+
+class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     format: int
     task: Task
     preprocess: Preprocess
+    descriptors: Descriptors | None = None
     ranges: Ranges
     graphs: dict[Precision, FileName]
     """Only the precisions that passed the parity gate."""
@@ -85,6 +106,8 @@ class Bundle:
             raise BundleError(f"{folder} is not a usable bundle: {MANIFEST}: {error.strerror}") from error
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise BundleError(f"{folder / MANIFEST} is damaged: {error}") from error
+        if manifest.descriptors and (reason := manifest.descriptors.why_unusable()):
+            raise BundleError(f"{folder} is not a usable bundle: {reason}")
         compact = msgspec.json.format(text.encode(), indent=-1)
         return cls(folder, manifest, hashlib.sha256(compact).hexdigest()[:12])
 
@@ -112,6 +135,10 @@ class Bundle:
         if faults := [run.fault for run in runs]:
             return f"the export left {precision} out: {faults[0]}"
         return f"the bundle has no {precision} graph" + ("; export with --int8 --images DIR" * (precision == "int8"))
+
+    def training_fingerprints(self) -> list[str]:
+        """Of the images that edge-train fitted this model on. Empty for any other model."""
+        return self.read(TRAINING_IMAGES).decode().split() if TRAINING_IMAGES in self.manifest.sha256 else []
 
     def references(self) -> list[Reference]:
         try:

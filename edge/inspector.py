@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.bundle import PIXELS, Bundle
+from edge.bundle import Bundle
 from edge.errors import BackendError, EdgeError, FrameError
 from edge.frame import Frame, Image
 from edge.imaging import health
@@ -44,9 +44,9 @@ class Inspector:
         if threshold is not None and not 0 < threshold < 1:
             raise EdgeError(f"the threshold is {threshold}; it must be between 0 and 1")
         self.task = msgspec.structs.replace(manifest.task, threshold=threshold or manifest.task.threshold)
-        runner, self.backend, self.precision, self.agreement = load(self.bundle, backend, precision, threads)
+        runner, inputs, self.backend, self.precision, self.agreement = load(self.bundle, backend, precision, threads)
         self.device = runner.device
-        self._stages = Canvas(manifest.preprocess, runner.inputs[PIXELS]), runner
+        self._stages = Canvas(manifest.preprocess, inputs.pixels), inputs, runner
         self._lock = threading.Lock()
 
     def inspect(self, frame: Frame | NDArray[Any] | bytes) -> Result:
@@ -78,17 +78,25 @@ class Inspector:
         return self._result(frame, verdict="error", reason=reason, message=message, timings_ms=timings)
 
     def _judge(self, frame: Frame) -> Result:
-        canvas, runner = self._stages
+        canvas, inputs, runner = self._stages
         started = monotonic()
         image = self._image_of(frame)
         placement = canvas.draw(image)
         health.check(health.measure(canvas.picture, image.shape[1] / image.shape[0]), self.bundle.manifest.ranges)
-        prepared = monotonic()
+        prepared = described = monotonic()
+        timings = {"queue": _milliseconds(frame.arrived, started), "preprocess": _milliseconds(started, prepared)}
+        if inputs.has_descriptors:
+            inputs.describe()
+            described = monotonic()
+            timings["features"] = _milliseconds(prepared, described)
         outputs = runner.run()
         inferred = monotonic()
         score, label, detections = self.task.evidence(outputs, placement)
         verdict = decide(score, self.task.threshold)
         decided = monotonic()
+        timings["infer"] = _milliseconds(described, inferred)
+        timings["decide"] = _milliseconds(inferred, decided)
+        timings["total"] = _milliseconds(frame.arrived, decided)
         return self._result(
             frame,
             verdict=verdict,
@@ -96,13 +104,7 @@ class Inspector:
             score=round(score, 6),
             label=label,
             detections=detections,
-            timings_ms={
-                "queue": _milliseconds(frame.arrived, started),
-                "preprocess": _milliseconds(started, prepared),
-                "infer": _milliseconds(prepared, inferred),
-                "decide": _milliseconds(inferred, decided),
-                "total": _milliseconds(frame.arrived, decided),
-            },
+            timings_ms=timings,
         )
 
     def _image_of(self, frame: Frame) -> Image:

@@ -8,8 +8,9 @@ import numpy as np
 
 from edge import parity
 from edge.backends import PRECISIONS, Backend, BackendName, Precision, open_backend
-from edge.bundle import PIXELS, Bundle
+from edge.bundle import DESCRIPTORS, PIXELS, Bundle
 from edge.errors import BackendError, BundleError
+from edge.features import Extractor
 
 log = logging.getLogger(__name__)
 
@@ -17,8 +18,28 @@ log = logging.getLogger(__name__)
 _MULTIPLY_ADDS_FOR_THREADS = 60_000_000
 
 
+class Inputs:
+    """Where a preprocessed frame goes. Draw it into `pixels`; then, if the bundle has descriptors, call `describe`."""
+
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        spec, descriptors = bundle.manifest.preprocess, bundle.manifest.descriptors
+        wanted: dict[str, tuple[int, ...]] = {DESCRIPTORS: (1, len(descriptors.names))} if descriptors else {}
+        if PIXELS in backend.inputs or not descriptors:
+            wanted[PIXELS] = (1, spec.height, spec.width, spec.channels)
+        if (found := {name: buffer.shape for name, buffer in backend.inputs.items()}) != wanted:
+            raise BundleError(f"{bundle.path}: the graph takes {found}; the manifest's preprocessing gives {wanted}")
+        self.pixels = backend.inputs[PIXELS].reshape(spec.shape) if PIXELS in wanted else np.zeros(spec.shape, np.uint8)
+        self.has_descriptors = descriptors is not None
+        if descriptors:
+            self._extractor, self._descriptors = Extractor(descriptors.names), backend.inputs[DESCRIPTORS]
+
+    def describe(self) -> None:
+        self._descriptors[0] = self._extractor(self.pixels)
+
+
 class Loaded(NamedTuple):
     backend: Backend
+    inputs: Inputs
     name: BackendName
     precision: Precision
     agreement: parity.Agreement
@@ -34,13 +55,14 @@ def load(bundle: Bundle, backend: str = "auto", precision: str = "auto", threads
             if reason := bundle.why_not(name, candidate):
                 raise BackendError(reason)
             runner = open_backend(name, bundle.graph(candidate), candidate, threads)
-            agreement = _self_test(bundle, runner, candidate)
+            inputs = Inputs(bundle, runner)
+            agreement = _self_test(bundle, runner, inputs, candidate)
         except BackendError as error:
             refusals.append(f"{name} {candidate}: {error}")
             log.debug("not using %s", refusals[-1])
             continue
         log.info("bundle %s runs on %s %s (%s)", bundle.id, name, candidate, runner.device)
-        return Loaded(runner, name, candidate, agreement)
+        return Loaded(runner, inputs, name, candidate, agreement)
     raise BackendError(f"{bundle.path} cannot run on " + "; nor on ".join(refusals))
 
 
@@ -60,17 +82,16 @@ def _choices(backend: str, precision: str) -> list[tuple[BackendName, Precision]
     return choices
 
 
-def _self_test(bundle: Bundle, backend: Backend, precision: Precision) -> parity.Agreement:
+def _self_test(bundle: Bundle, backend: Backend, inputs: Inputs, precision: Precision) -> parity.Agreement:
     task, spec = bundle.manifest.task, bundle.manifest.preprocess
-    buffer = backend.inputs.get(PIXELS)
-    if buffer is None or buffer.shape != (1, spec.height, spec.width, spec.channels):
-        raise BundleError(f"{bundle.path}: the graph's input does not match the manifest's preprocessing")
     pairs = []
     for reference in bundle.references():
         pixels = cv2.imdecode(np.frombuffer(bundle.read(reference.image), np.uint8), cv2.IMREAD_UNCHANGED)
         if pixels is None or pixels.shape != spec.shape:
             raise BundleError(f"{bundle.path / reference.image} is not an input of this model")
-        buffer[...] = pixels.reshape(buffer.shape)
+        inputs.pixels[...] = pixels
+        if inputs.has_descriptors:
+            inputs.describe()
         outputs = backend.run()
         found, wanted = [output.shape for output in outputs], task.output_shapes(spec.height, spec.width)
         if found != wanted:

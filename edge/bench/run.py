@@ -135,4 +135,5 @@ def _measure(plan: Plan, inspector: Inspector, frames: Frames, subject: _Subject
 
 
 def _median_stages(samples: list[load.Sample]) -> dict[str, float]:
-    return {stage: statistics.median_low(sample.result.timings_ms[stage] for sample in samples) for stage in STAGES}
+    stages = [stage for stage in STAGES if stage in samples[0].result.timings_ms]
+    return {stage: statistics.median_low(sample.result.timings_ms[stage] for sample in samples) for stage in stages}

@@ -14,7 +14,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from edge.daemon.messages import Model
 from edge.result import Result
 
-STAGES = ("queue", "preprocess", "infer", "decide")
+STAGES = ("queue", "preprocess", "features", "infer", "decide")
+"""Only a bundle with descriptors has `features`."""
 MAX_CAMERAS = 32
 _CAMERA_CHARACTERS = 64
 
@@ -55,7 +56,8 @@ class Tally:
         self.latency.observe(latency_s)
         if result.verdict != "error":
             for stage, histogram in self.stages.items():
-                histogram.observe(result.timings_ms[stage] / 1000)
+                if stage in result.timings_ms:
+                    histogram.observe(result.timings_ms[stage] / 1000)
 
     def _label(self, camera: str | None) -> str:
         label = (camera or "unnamed")[:_CAMERA_CHARACTERS]
