@@ -11,6 +11,10 @@ from edge.cli import options
 @options.bundle_argument
 @click.argument("dataset", type=options.FOLDER)
 @options.json_option
+@click.option(
+    "--report", type=click.Path(path_type=Path, dir_okay=False), help="Write FILE.html, and FILE.json beside it."
+)
+@click.option("--escape-rate", type=options.FRACTION, help="Find the threshold that lets this share of defects pass.")
 @click.option("--good", multiple=True, help="The folder of good parts, if the bundle's labels do not tell.")
 @click.option("--drift/--no-drift", default=True, help="Also under changed light, noise and a quarter turn.")
 @options.backend_option
@@ -21,6 +25,8 @@ def evaluate(
     bundle: Path,
     dataset: Path,
     as_json: bool,
+    report: Path | None,
+    escape_rate: float | None,
     good: tuple[str, ...],
     drift: bool,
     backend: str,
@@ -35,9 +41,28 @@ def evaluate(
     import msgspec
 
     from edge.evaluation.dataset_run import evaluate_dataset
+    from edge.evaluation.html import write_page
     from edge.evaluation.text import as_text
+    from edge.evaluation.thresholds import threshold_for_escape_rate
     from edge.inspector import Inspector
 
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise options.Refusal(f"--report is {str(report)!r}; name a file that ends in .html")
     with Inspector(bundle, backend, precision, threshold=threshold) as inspector:
         evaluation = evaluate_dataset(inspector, dataset, good, drift, pixel_format)
-    click.echo(msgspec.json.encode(evaluation) if as_json else as_text(evaluation))
+    if escape_rate:
+        scores, defective = (
+            [image.score for image in evaluation.images],
+            [image.defective for image in evaluation.images],
+        )
+        choice = threshold_for_escape_rate(scores, defective, escape_rate)
+        evaluation = msgspec.structs.replace(evaluation, threshold_choice=choice)
+    encoded = msgspec.json.encode(evaluation)
+    click.echo(encoded if as_json else as_text(evaluation))
+    if report:
+        name = bundle.resolve().name
+        write_page(report, {name: [evaluation]}, f"{name} on {dataset.resolve().name}")
+        report.with_suffix(".json").write_bytes(encoded)
+        click.echo(f"Wrote {report} and {report.with_suffix('.json')}", err=as_json)
+    elif not as_json:
+        click.echo("For curves and pictures of the mistakes, add --report FILE.html")

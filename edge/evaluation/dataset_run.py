@@ -22,7 +22,7 @@ def evaluate_dataset(
     else:
         classes = class_folders(dataset, TEST_FOLDERS)
         items = labelled_by_folder(classes, _good_folders(list(classes), task, good))
-    evaluation = summarise(inspector, items, inspect_all(inspector, items, drift, pixel_format))
+    evaluation = summarise(inspector, items, inspect_all(inspector, items, drift, pixel_format), pixel_format)
     if not boxed_images:
         return evaluation
     chosen = inspector.bundle, inspector.backend, inspector.precision

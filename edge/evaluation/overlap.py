@@ -5,6 +5,7 @@ levels, and a copy must be both near its original and far nearer to it than to t
 """
 
 import base64
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.errors import EdgeError, FrameError
+from edge.evaluation.datasets import TEST_FOLDERS, TRAINING_FOLDERS
 from edge.frame import Image
 from edge.imaging.files import read_image
 
@@ -38,6 +40,14 @@ def fingerprint_files(paths: Sequence[Path], pixel_format: str | None = None) ->
         except FrameError:
             continue
     return fingerprints
+
+
+def training_folder_beside(tested: Sequence[Path]) -> Path | None:
+    """The train/ beside the test/ that holds these files, directly or in a folder such as images/."""
+    shared = Path(os.path.commonpath([path.absolute().parent for path in tested]))
+    splits = [folder for folder in (shared, shared.parent) if folder.name.lower() in TEST_FOLDERS]
+    siblings = (folder for split in splits for folder in sorted(split.parent.iterdir()))
+    return next((folder for folder in siblings if folder.name.lower() in TRAINING_FOLDERS and folder.is_dir()), None)
 
 
 def find_copies(tested: Sequence[str], training: Sequence[str]) -> list[int | None]:

@@ -1,8 +1,8 @@
 """An evaluation on a terminal."""
 
-from edge.evaluation.verdicts import AS_SAVED, Evaluation
+from edge.evaluation.verdicts import AS_SAVED, Evaluation, Overlap
 
-_MISTAKES_SHOWN = 10
+_MISTAKES_SHOWN, _COPIES_SHOWN = 10, 3
 
 
 def as_text(evaluation: Evaluation) -> str:
@@ -12,12 +12,15 @@ def as_text(evaluation: Evaluation) -> str:
         f"threshold {evaluation.threshold:g}",
         "condition      accuracy  escapes  false rejects  errors",
         *(
-            f"{name:13}  {_percent(row.accuracy):>8}  {row.escapes:7}  {row.false_rejects:13}  {row.errors:6}"
+            f"{name:13}  {percent(row.accuracy):>8}  {row.escapes:7}  {row.false_rejects:13}  {row.errors:6}"
             for name, row in {AS_SAVED: figures, **evaluation.drift}.items()
         ),
-        f"precision {_percent(figures.precision)}, recall {_percent(figures.recall)}, "
-        f"specificity {_percent(figures.specificity)}, F1 {_percent(figures.f1)}",
+        f"precision {percent(figures.precision)}, recall {percent(figures.recall)}, "
+        f"specificity {percent(figures.specificity)}, F1 {percent(figures.f1)}",
+        f"DDA {percent(figures.dda)}, DDR {percent(figures.ddr)}, FDR {percent(figures.fdr)}",
     ]
+    if evaluation.roc and evaluation.precision_recall:
+        lines.append(f"ROC area {evaluation.roc.area:.4f}, PR area {evaluation.precision_recall.area:.4f}")
     if evaluation.map50 is not None:
         lines.append(f"mAP50 {evaluation.map50:.4f}")
     if evaluation.seconds_per_image is not None:
@@ -28,8 +31,26 @@ def as_text(evaluation: Evaluation) -> str:
         lines.append(f"wrong: {mistake.source!r} got {mistake.verdict} ({mistake.message or f'{mistake.score:.3f}'})")
     if (more := len(evaluation.mistakes) - _MISTAKES_SHOWN) > 0:
         lines.append(f"and {more} more")
+    lines += _overlap_lines(evaluation.overlap)
+    if evaluation.threshold_choice:
+        lines.append(str(evaluation.threshold_choice))
     return "\n".join(lines)
 
 
-def _percent(ratio: float | None) -> str:
+def _overlap_lines(overlap: Overlap | None) -> list[str]:
+    if overlap is None:
+        return ["overlap: not checked, because the training images are unknown"]
+    place = repr(overlap.training_folder) if overlap.training_folder else "the bundle's record"
+    count = (
+        f"overlap: {len(overlap.copies)} of {overlap.checked_images} images are copies of training images in {place}"
+    )
+    if not overlap.copies:
+        return [count]
+    return [
+        f"{count}; accuracy without them {percent(overlap.without_copies.accuracy)}",
+        *(f"copy: {copy.source!r}" for copy in overlap.copies[:_COPIES_SHOWN]),
+    ]
+
+
+def percent(ratio: float | None) -> str:
     return "-" if ratio is None else f"{ratio:.2%}"

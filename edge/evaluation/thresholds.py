@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from edge.errors import EdgeError
 
 CONFIDENCE = 0.95
+_TABULATED = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 class Scores(NamedTuple):
@@ -27,6 +28,17 @@ class Scores(NamedTuple):
     def mistakes_at(self, thresholds: NDArray[np.float64]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """Escapes and false rejects, when a part passes only below the threshold."""
         return np.searchsorted(self.defective, thresholds), len(self.good) - np.searchsorted(self.good, thresholds)
+
+
+class Cost(msgspec.Struct, frozen=True):
+    threshold: float
+    escapes: int
+    false_rejects: int
+
+
+def costs_by_threshold(scores: Scores) -> list[Cost]:
+    escapes, false_rejects = scores.mistakes_at(np.array(_TABULATED))
+    return list(map(Cost, _TABULATED, escapes.tolist(), false_rejects.tolist()))
 
 
 class ThresholdChoice(msgspec.Struct, frozen=True):

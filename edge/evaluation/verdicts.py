@@ -10,10 +10,14 @@ import msgspec
 import numpy as np
 
 from edge.errors import FrameError
+from edge.evaluation.curves import Curve, precision_recall_curve, roc_curve
+from edge.evaluation.overlap import find_copies, fingerprint_files, training_folder_beside
+from edge.evaluation.thresholds import Cost, Scores, ThresholdChoice, costs_by_threshold
 from edge.imaging.drift import DRIFTS, quarter_turn
-from edge.imaging.files import read_image
+from edge.imaging.files import images_under, read_image
+from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
-from edge.result import Detection, Result
+from edge.result import Detection, Result, Verdict
 
 AS_SAVED = "as saved"
 
@@ -40,6 +44,20 @@ class Figures(msgspec.Struct, frozen=True):
     false_rejects: int
     """Good parts that failed."""
     errors: int
+    dda: float | None = None
+    """Data detection accuracy: the accuracy."""
+    ddr: float | None = None
+    """Defect detection rate: the recall."""
+    fdr: float | None = None
+    """False detection rate: the share of failed parts that are good."""
+
+
+class Judged(msgspec.Struct, frozen=True):
+    source: str
+    label: str
+    defective: bool
+    verdict: Verdict
+    score: float | None
 
 
 class Mistake(msgspec.Struct, frozen=True):
@@ -48,6 +66,29 @@ class Mistake(msgspec.Struct, frozen=True):
     verdict: str
     score: float | None
     message: str | None
+    detections: tuple[Detection, ...] = ()
+    """In the frame's pixels."""
+    true_boxes: tuple[Detection, ...] = ()
+    """As fractions of the frame's width and height."""
+
+    def rank(self) -> tuple[int, float]:
+        """Sorts the worst first: escapes, false rejects, then errors, and within each the most confident."""
+        return ("pass", "fail", "error").index(self.verdict), (self.score or 0) * (1 if self.verdict == "pass" else -1)
+
+
+class Copy(msgspec.Struct, frozen=True):
+    source: str
+    original: str | None
+    """The training image. None when it is known only by the bundle's fingerprint."""
+
+
+class Overlap(msgspec.Struct, frozen=True):
+    training_folder: str | None
+    """None when the bundle's own fingerprints were used."""
+    training_images: int
+    checked_images: int
+    copies: list[Copy]
+    without_copies: Figures
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -61,7 +102,23 @@ class Evaluation(msgspec.Struct, frozen=True):
     """For each true label, how many images got each label, or each verdict where there is no label."""
     seconds_per_image: float | None
     mistakes: list[Mistake]
+    """The worst first."""
     map50: float | None = None
+    roc: Curve | None = None
+    precision_recall: Curve | None = None
+    by_threshold: list[Cost] = []
+    threshold_choice: ThresholdChoice | None = None
+    overlap: Overlap | None = None
+    """None when the training images are unknown."""
+    images: list[Judged] = []
+    descriptors: tuple[str, ...] = ()
+    """Those that the model reads."""
+    preprocess: Preprocess | None = None
+    pixel_format: str | None = None
+
+
+def scores_of(images: Sequence[Judged]) -> Scores:
+    return Scores.of([image.score for image in images], [image.defective for image in images])
 
 
 def labelled_by_folder(classes: Mapping[str, Sequence[Path]], good: Sequence[str]) -> list[Labelled]:
@@ -92,25 +149,43 @@ def figures_of(items: Sequence[Labelled], results: Sequence[Result]) -> Figures:
     counts = Counter((item.defective, result.verdict) for item, result in zip(items, results, strict=True))
     caught, passed, false_rejects = counts[True, "fail"], counts[False, "pass"], counts[False, "fail"]
     defective = sum(item.defective for item in items)
+    accuracy, recall = _ratio(caught + passed, len(items)), _ratio(caught, defective)
     return Figures(
         images=len(items),
-        accuracy=_ratio(caught + passed, len(items)),
+        accuracy=accuracy,
         precision=_ratio(caught, caught + false_rejects),
-        recall=_ratio(caught, defective),
+        recall=recall,
         specificity=_ratio(passed, len(items) - defective),
         f1=_ratio(2 * caught, caught + false_rejects + defective),
         escapes=counts[True, "pass"],
         false_rejects=false_rejects,
         errors=counts[True, "error"] + counts[False, "error"],
+        dda=accuracy,
+        ddr=recall,
+        fdr=_ratio(false_rejects, caught + false_rejects),
     )
 
 
-def summarise(inspector: Inspector, items: Sequence[Labelled], results: Mapping[str, Sequence[Result]]) -> Evaluation:
+def summarise(
+    inspector: Inspector,
+    items: Sequence[Labelled],
+    results: Mapping[str, Sequence[Result]],
+    pixel_format: str | None = None,
+) -> Evaluation:
+    """Give `pixel_format` as to `inspect_all`: the overlap check and the report read the files again."""
+    manifest = inspector.bundle.manifest
     pairs = list(zip(items, results[AS_SAVED], strict=True))
     confusion: dict[str, Counter[str]] = {}
+    images, mistakes = [], []
     for item, result in pairs:
-        confusion.setdefault(item.label, Counter())[result.label or f"({result.verdict})"] += 1
+        source, label = encodable(item.path), encodable(item.label)
+        confusion.setdefault(label, Counter())[result.label or f"({result.verdict})"] += 1
+        images.append(Judged(source, label, item.defective, result.verdict, result.score))
+        if result.verdict != ("fail" if item.defective else "pass"):
+            boxes = result.detections, item.boxes or ()
+            mistakes.append(Mistake(source, label, result.verdict, result.score, result.message, *boxes))
     times = [result.timings_ms["total"] / 1000 for _, result in pairs if result.verdict != "error"]
+    scores = scores_of(images)
     return Evaluation(
         bundle=inspector.bundle.id,
         backend=inspector.backend,
@@ -120,12 +195,45 @@ def summarise(inspector: Inspector, items: Sequence[Labelled], results: Mapping[
         drift={name: figures_of(items, found) for name, found in results.items() if name != AS_SAVED},
         confusion={label: dict(counts) for label, counts in confusion.items()},
         seconds_per_image=statistics.median(times) if times else None,
-        mistakes=[
-            Mistake(str(item.path), item.label, result.verdict, result.score, result.message)
-            for item, result in pairs
-            if result.verdict != ("fail" if item.defective else "pass")
-        ],
+        mistakes=sorted(mistakes, key=Mistake.rank),
+        roc=roc_curve(scores),
+        precision_recall=precision_recall_curve(scores),
+        by_threshold=costs_by_threshold(scores),
+        overlap=_overlap(inspector.bundle.training_fingerprints(), pairs, pixel_format) if pairs else None,
+        images=images,
+        descriptors=manifest.descriptors.names if manifest.descriptors else (),
+        preprocess=manifest.preprocess,
+        pixel_format=pixel_format,
     )
+
+
+def _overlap(
+    training: Sequence[str], pairs: Sequence[tuple[Labelled, Result]], pixel_format: str | None
+) -> Overlap | None:
+    paths = [item.path for item, _ in pairs]
+    names: Sequence[str | None] = [None] * len(training)
+    folder = None if training else training_folder_beside(paths)
+    if folder:
+        on_disk = fingerprint_files(list(images_under(folder)), pixel_format)
+        training, names = list(on_disk.values()), list(map(encodable, on_disk))
+    if not training:
+        return None
+    tested = fingerprint_files(paths, pixel_format)
+    matches = zip(tested, find_copies(list(tested.values()), training), strict=True)
+    originals = {path: names[index] for path, index in matches if index is not None}
+    fresh = [(item, result) for item, result in pairs if item.path not in originals]
+    return Overlap(
+        training_folder=encodable(folder) if folder else None,
+        training_images=len(training),
+        checked_images=len(tested),
+        copies=[Copy(encodable(path), original) for path, original in originals.items()],
+        without_copies=figures_of([item for item, _ in fresh], [result for _, result in fresh]),
+    )
+
+
+def encodable(name: str | Path) -> str:
+    """A file's name may hold bytes that are not UTF-8, which neither JSON nor a page can."""
+    return str(name).encode(errors="backslashreplace").decode()
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -1,0 +1,92 @@
+"""One model's figures over all of its splits: ratios are averaged, and counts are added up."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from edge.evaluation.thresholds import Cost
+from edge.evaluation.verdicts import AS_SAVED, Evaluation, Figures, Mistake, scores_of
+
+_TOLERATED_RISE = 0.01
+"""Of the escape rate under drift, over that of the images as saved."""
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None
+    """The sample standard deviation. None for a single split."""
+
+
+def spread_of(values: Iterable[float | None]) -> Spread | None:
+    known = [value for value in values if value is not None]
+    return Spread(statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None) if known else None
+
+
+class Condition(NamedTuple):
+    accuracy: Spread | None
+    escapes: int
+    false_rejects: int
+    errors: int
+
+    @classmethod
+    def of(cls, splits: Sequence[Figures]) -> "Condition":
+        return cls(
+            spread_of(figures.accuracy for figures in splits),
+            sum(figures.escapes for figures in splits),
+            sum(figures.false_rejects for figures in splits),
+            sum(figures.errors for figures in splits),
+        )
+
+
+class Pooled:
+    def __init__(self, name: str, splits: Sequence[Evaluation]) -> None:
+        self.name, self.splits = name, splits
+        images = [image for split in splits for image in split.images]
+        self.scores = scores_of(images)
+        self.defective = sum(image.defective for image in images)
+        self.good = len(images) - self.defective
+        self.verdicts = Counter((image.defective, image.verdict) for image in images)
+        self.thresholds = sorted({split.threshold for split in splits})
+
+        self.as_saved = Condition.of([split.figures for split in splits])
+        self.conditions = {AS_SAVED: self.as_saved} | {
+            condition: Condition.of([split.drift[condition] for split in splits if condition in split.drift])
+            for condition in dict.fromkeys(condition for split in splits for condition in split.drift)
+        }
+        self.unsafe_conditions = [
+            condition
+            for condition, row in self.conditions.items()
+            if row.escapes - self.as_saved.escapes > _TOLERATED_RISE * self.defective
+        ]
+        self.rocs = [split.roc for split in splits if split.roc]
+        self.precision_recalls = [split.precision_recall for split in splits if split.precision_recall]
+        self.roc_area = spread_of(curve.area for curve in self.rocs)
+        self.pr_area = spread_of(curve.area for curve in self.precision_recalls)
+        self.map50 = spread_of(split.map50 for split in splits)
+        self.seconds_per_image = spread_of(split.seconds_per_image for split in splits)
+        self.costs = [
+            Cost(costs[0].threshold, sum(cost.escapes for cost in costs), sum(cost.false_rejects for cost in costs))
+            for costs in zip(*(split.by_threshold for split in splits), strict=False)
+        ]
+
+        self.confusion: dict[str, Counter[str]] = {}
+        for split in splits:
+            for label, counts in split.confusion.items():
+                self.confusion.setdefault(label, Counter()).update(counts)
+        found = {label for counts in self.confusion.values() for label in counts}
+        # In the rows' order, so that right answers lie on the diagonal.
+        self.found_labels = [label for label in self.confusion if label in found] + sorted(found - set(self.confusion))
+
+        worst: dict[str, Mistake] = {}
+        for mistake in sorted((mistake for split in splits for mistake in split.mistakes), key=Mistake.rank):
+            worst.setdefault(mistake.source, mistake)
+        self.mistakes = list(worst.values())
+
+        self.overlaps = [split.overlap for split in splits if split.overlap]
+        self.copies = list({copy.source: copy for overlap in self.overlaps for copy in overlap.copies}.values())
+        self.accuracy_without_copies = spread_of(overlap.without_copies.accuracy for overlap in self.overlaps)
+
+    def ratio(self, field: str) -> Spread | None:
+        """One of the ratios in `Figures`."""
+        return spread_of(getattr(split.figures, field) for split in self.splits)
