@@ -82,7 +82,8 @@ def take_turns(
 ) -> dict[str, tuple[list[float], int]]:
     assert peer.stdin
     assert peer.stdout
-    turns = [("official", name) for name in json.loads(peer.stdout.readline())] + [("edge", name) for name in ours]
+    answers = (json.loads(line.removeprefix("ANSWER")) for line in peer.stdout if line.startswith("ANSWER"))
+    turns = [("official", name) for name in next(answers)] + [("edge", name) for name in ours]
     seconds, boxes = defaultdict[str, list[float]](list), {}
     for round_number in range(ROUNDS + 1):
         for side, name in sorted(turns, key=lambda turn: turn[1]):
@@ -91,7 +92,7 @@ def take_turns(
                 taken, boxes[f"{side} {name}"] = time_ours(ours[name], frames)
             else:
                 print(name, file=peer.stdin, flush=True)
-                taken, boxes[f"{side} {name}"] = json.loads(peer.stdout.readline())
+                taken, boxes[f"{side} {name}"] = next(answers)
             seconds[f"{side} {name}"] += taken if round_number else []
     return {name: (seconds[name], boxes[name]) for name in sorted(seconds)}
 

@@ -47,11 +47,10 @@ def load_peers(checkpoint: str, frames: list[Any], scratch: Path) -> dict[str, A
 
 
 def main() -> None:
-    answers, sys.stdout = sys.stdout, sys.stderr
     frames = list(np.load(sys.argv[2]))
     all_threads = torch.get_num_threads()
     peers = load_peers(sys.argv[1], frames, Path(sys.argv[3]))
-    print(json.dumps(list(peers)), file=answers, flush=True)
+    print("ANSWER", json.dumps(list(peers)), flush=True)
     for line in sys.stdin:
         name = line.strip()
         # PyTorch's idle threads would otherwise spin on the cores that the engine needs.
@@ -62,7 +61,7 @@ def main() -> None:
             started = time.perf_counter()
             boxes += len(peers[name](pixels, size=SIZE).xyxy[0])
             seconds.append(time.perf_counter() - started)
-        print(json.dumps([seconds, boxes]), file=answers, flush=True)
+        print("ANSWER", json.dumps([seconds, boxes]), flush=True)
 
 
 if __name__ == "__main__":

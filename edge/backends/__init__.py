@@ -13,7 +13,7 @@ Precision = Literal["f32", "fp16", "bf16", "int8"]
 PRECISIONS: dict[BackendName, tuple[Precision, ...]] = {
     "tensorrt": ("fp16", "f32"),
     "openvino": ("int8", "bf16", "f32"),
-    "onnxruntime": ("int8", "f32"),
+    "onnxruntime": ("f32", "int8"),  # its INT8 convolutions measure slower than its f32 ones
 }
 """What each back end runs. Both the back ends and their precisions are in the order that `auto` tries them."""
 

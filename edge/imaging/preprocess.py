@@ -36,6 +36,18 @@ class Placement(NamedTuple):
     source: Region
     target: Region
 
+    def box_in_frame(self, left: float, top: float, width: float, height: float) -> tuple[float, float, float, float]:
+        """A rectangle of the model's input as x1, y1, x2, y2 in the frame, cut to what the model saw."""
+        source, target = self
+        across, down = source.width / target.width, source.height / target.height
+        left, top = (left - target.left) * across, (top - target.top) * down
+        return (
+            round(source.left + min(max(left, 0.0), source.width), 2),
+            round(source.top + min(max(top, 0.0), source.height), 2),
+            round(source.left + min(max(left + width * across, 0.0), source.width), 2),
+            round(source.top + min(max(top + height * down, 0.0), source.height), 2),
+        )
+
 
 class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     width: Side

@@ -18,7 +18,7 @@ from edge.tasks.evidence import Evidence, Fraction, LabelledTask, Outputs, requi
 MAX_CANDIDATES = 10_000
 MAX_DETECTIONS = 300
 _BOX, _OBJECTNESS, _CLASSES = slice(0, 4), 4, slice(5, None)
-_Floats = NDArray[np.float32]
+_Floats = NDArray[np.float64]
 
 
 class Level(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,49 +43,44 @@ class Detect(LabelledTask, frozen=True, tag="detect", kw_only=True):
         """The score is that of the strongest defect, taken before any cap, so a crowded frame cannot pass."""
         require_finite(outputs)
         values, priors = self._candidates(outputs)
+        if not len(values):
+            return Evidence(0.0, None)
         classes = values[:, _CLASSES].argmax(axis=1)
         scores = values[:, _OBJECTNESS] * values[:, _CLASSES].max(axis=1)
-        defect_scores = scores * _defect_mask(self.labels, self.good)[classes]
-        score = float(defect_scores.max(initial=0.0))
-        kept = np.flatnonzero(scores.astype(np.float64) >= self.threshold)
-        if not len(kept):
-            return Evidence(score, None)
-        label = self.labels[classes[defect_scores.argmax()]] if score >= self.threshold else None
-        return Evidence(
-            score, label, self._boxes(values[kept, _BOX], priors[kept], scores[kept], classes[kept], placement)
-        )
+        defect_scores = scores * _defect_mask(self.labels, self.good)[classes] if self.good else scores
+        strongest = defect_scores.argmax()
+        score = float(defect_scores[strongest])
+        kept = (scores >= self.threshold).nonzero()[0]
+        found = self._boxes(values[kept], priors[kept], scores[kept], classes[kept], placement) if len(kept) else ()
+        return Evidence(score, self.labels[classes[strongest]] if score >= self.threshold else None, found)
 
     def _candidates(self, outputs: Outputs) -> tuple[_Floats, _Floats]:
-        # Below the threshold too, so that the score of a passed part shows how close it came.
-        floor = min(self.threshold / 2, 0.02)
+        """Down to half the threshold, so that the score of a passed part shows when it came close."""
+        floor = self.threshold / 2
         floor_logit = math.log(floor / (1 - floor))
         logits, priors = [], []
         for level, output in zip(self.levels, outputs, strict=True):
             rows = output.reshape(-1, 5 + len(self.labels))
-            chosen = np.flatnonzero(rows[:, _OBJECTNESS] > floor_logit)
-            logits.append(rows[chosen])
-            priors.append(_priors(level, output.shape[1], output.shape[2])[chosen])
-        return 0.5 + 0.5 * np.tanh(0.5 * np.concatenate(logits)), np.concatenate(priors)
+            chosen = (rows[:, _OBJECTNESS] > floor_logit).nonzero()[0]
+            logits.append(rows.take(chosen, axis=0))
+            priors.append(_priors(level, output.shape[1], output.shape[2]).take(chosen, axis=0))
+        return 0.5 + 0.5 * np.tanh(0.5 * np.concatenate(logits, dtype=np.float64)), np.concatenate(priors)
 
     def _boxes(
         self, values: _Floats, priors: _Floats, scores: _Floats, classes: NDArray[np.intp], placement: Placement
     ) -> tuple[Detection, ...]:
-        sizes = np.square(2 * values[:, 2:]) * priors[:, 3:]
-        corners = priors[:, :2] + (2 * values[:, :2] - 0.5) * priors[:, 2:3] - sizes / 2
-        rectangles = np.hstack([corners, sizes], dtype=np.float64)
-        survivors = cv2.dnn.NMSBoxesBatched(
-            rectangles.tolist(), scores.tolist(), classes.tolist(), 0, self.iou, top_k=MAX_CANDIDATES
+        doubled = 2 * values[:, _BOX]
+        sizes = doubled[:, 2:] * doubled[:, 2:] * priors[:, 3:]
+        corners = priors[:, :2] + (doubled[:, :2] - 0.5) * priors[:, 2:3] - 0.5 * sizes
+        rectangles, strengths, kinds = (
+            np.concatenate([corners, sizes], axis=1).tolist(),
+            scores.tolist(),
+            classes.tolist(),
         )
-        best = np.asarray(survivors[:MAX_DETECTIONS], np.intp)
-        source, target = placement
-        points = np.stack([corners[best], corners[best] + sizes[best]], axis=1) - (target.left, target.top)
-        points *= (source.width / target.width, source.height / target.height)
-        boxes = (points.clip(0, (source.width, source.height)) + np.array([source.left, source.top])).round(2)
+        survivors = cv2.dnn.NMSBoxesBatched(rectangles, strengths, kinds, 0, self.iou, top_k=MAX_CANDIDATES)
         return tuple(
-            Detection(self.labels[index], round(score, 6), tuple(box))
-            for index, score, box in zip(
-                classes[best].tolist(), scores[best].tolist(), boxes.reshape(-1, 4).tolist(), strict=True
-            )
+            Detection(self.labels[kinds[index]], round(strengths[index], 6), placement.box_in_frame(*rectangles[index]))
+            for index in survivors[:MAX_DETECTIONS]
         )
 
 
@@ -97,7 +92,7 @@ def _defect_mask(labels: tuple[str, ...], good: tuple[str, ...]) -> NDArray[np.b
 @functools.lru_cache(maxsize=32)
 def _priors(level: Level, rows: int, columns: int) -> _Floats:
     """For each row of a level's output: its cell's x and y, the stride, and its anchor's width and height."""
-    table = np.empty((rows, columns, len(level.anchors), 5), np.float32)
+    table = np.empty((rows, columns, len(level.anchors), 5))
     table[..., 0] = np.arange(columns)[:, None] * level.stride
     table[..., 1] = np.arange(rows)[:, None, None] * level.stride
     table[..., 2] = level.stride

@@ -1,8 +1,10 @@
 """What every task shares: its labels, its evidence and the rule that decides."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
+import cv2
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +40,8 @@ class LabelledTask(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_
 
 def require_finite(outputs: Outputs) -> None:
     for output in outputs:
-        if not np.isfinite(output).all():
+        # One pass, with no temporary array; the sum is in double precision, so only a bad value can spoil it.
+        if not math.isfinite(cv2.norm(output.ravel(), cv2.NORM_L1)):
             raise FrameError("the model's output holds NaN or infinity", "non_finite")
 
 

@@ -49,7 +49,7 @@ def test_a_box_comes_back_in_the_frames_pixels():
     output[0, 3, 2, 4:6] = 20, 0
     score, label, (found,) = detector().evidence([output], PLACEMENT)
     # Centre (20, 28) and size 16x8, less 16 rows of padding, times two.
-    assert (score, label, found.box) == (0.5, "crack", (24, 16, 56, 32))
+    assert (score, label, found.box) == (pytest.approx(0.5), "crack", (24, 16, 56, 32))
 
 
 def test_a_defect_behind_the_cap_still_fails_the_part():
@@ -57,7 +57,7 @@ def test_a_defect_behind_the_cap_still_fails_the_part():
     output[..., 2:4], output[..., 4], output[..., 6] = -1, 20, 20
     output[0, 100, 100, 5:] = 0, -20
     score, label, found = detector(good=("logo",)).evidence([output], PLACEMENT)
-    assert (score, label, len(found)) == (0.5, "crack", MAX_DETECTIONS)
+    assert (score, label, len(found)) == (pytest.approx(0.5), "crack", MAX_DETECTIONS)
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])

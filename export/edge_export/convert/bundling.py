@@ -19,7 +19,7 @@ from edge_export.convert.graphs import multiply_adds
 from edge_export.convert.half import to_half
 from edge_export.convert.int8 import to_int8
 from edge_export.convert.pixel_input import with_pixel_input
-from edge_export.convert.rewrites import streamline
+from edge_export.convert.rewrites import split_concatenations, streamline
 from edge_export.convert.samples import Sample, spread
 from edge_export.source import ExportError, Source
 
@@ -63,8 +63,9 @@ def make_bundle(
     gate = Gate(source, pictures + blanks)
 
     full = streamline(with_pixel_input(source.graph, spec, source.normalisation))
+    tuned = split_concatenations(full)
     half = to_half(full, (sample.feed for sample in spread(pictures, _RANGE_SAMPLES) + blanks))
-    graphs: dict[Precision, onnx.ModelProto] = {"f32": full, "bf16": full, "fp16": half}
+    graphs: dict[Precision, onnx.ModelProto] = {"f32": tuned, "bf16": tuned, "fp16": half}
     if int8:
         # Half of the images, so that the gate also sees ones that calibration did not.
         graphs["int8"] = to_int8(full, [sample.feed for sample in pictures[::2]])

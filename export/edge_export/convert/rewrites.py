@@ -1,14 +1,18 @@
 """Rewrites that leave a graph's results as they are and make it faster. The parity gate checks them all."""
 
+import copy
+
 import numpy as np
 import onnx
 
-from edge_export.convert.graphs import Editor, attribute
+from edge_export.convert.graphs import Editor, attribute, make_node
 
 
 def streamline(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The rewrites that suit every precision."""
     editor = Editor(model)
     _fold_batch_norms(editor)
+    _pair_columns(editor)
     return editor.finish()
 
 
@@ -29,3 +33,103 @@ def _fold_batch_norms(editor: Editor) -> None:
         ]
         conv.output[0] = norm.output[0]
         editor.nodes.remove(norm)
+
+
+def _pair_columns(editor: Editor) -> None:
+    """Shows a strided first layer two neighbouring pixels as one with twice the channels.
+
+    That is the same memory, and convolution kernels are slow on one or three channels.
+    """
+    producers = {name: node for node in editor.nodes for name in node.output}
+    for conv in list(editor.nodes):
+        weights, shape = editor.weights(conv), editor.shapes.get(conv.input[0], [])
+        if not weights or len(shape) != 4 or shape[1] not in (1, 3) or shape[3] % 2 or not _is_plain(conv):
+            continue
+        (down, across), (top, left, bottom, right) = attribute(conv, "strides", [1, 1]), _pads(conv)
+        if across % 2:
+            continue
+        kernel, (batch, channels, height, width) = weights[0], shape
+        columns = (width + left + right - kernel.shape[3]) // across + 1
+        kernel = np.pad(kernel, [(0, 0)] * 3 + [(left % 2, (left + kernel.shape[3]) % 2)])
+        filters, _, rows, span = kernel.shape
+        kernel = kernel.reshape(filters, channels, rows, span // 2, 2).transpose(0, 4, 1, 2, 3)
+        left += left % 2
+        right = max(0, (columns - 1) * across + span - left - width)
+        if (width + left + right - span) // across + 1 != columns:
+            continue
+        steps = []
+        interleaved, source = conv.input[0], producers.get(conv.input[0])
+        if source and source.op_type == "Transpose" and attribute(source, "perm") == [0, 3, 1, 2]:
+            interleaved = source.input[0]
+        elif channels == 3:
+            interleaved = editor.fresh_name("interleaved")
+            steps.append(make_node("Transpose", [conv.input[0]], interleaved, perm=[0, 2, 3, 1]))
+        paired, planar = editor.fresh_name("paired"), editor.fresh_name("paired.planar")
+        paired_shape = editor.constant("paired.shape", np.array([batch, height, width // 2, 2 * channels], np.int64))
+        paired_kernel = editor.constant("paired.kernel", kernel.reshape(filters, 2 * channels, rows, span // 2))
+        geometry = {"strides": [down, across // 2], "pads": [top, left // 2, bottom, right // 2]}
+        steps += [
+            make_node("Reshape", [interleaved, paired_shape], paired),
+            make_node("Transpose", [paired], planar, perm=[0, 3, 1, 2]),
+            make_node(
+                "Conv",
+                [planar, paired_kernel, *conv.input[2:]],
+                conv.output[0],
+                kernel_shape=[rows, span // 2],
+                **geometry,
+            ),
+        ]
+        _replace(editor, conv, steps)
+
+
+def split_concatenations(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A 1x1 convolution of two joined tensors becomes the sum of two, and runs before an upsampling, not after.
+
+    Not for INT8, where each partial sum would be rounded.
+    """
+    editor = Editor(model)
+    producers = {name: node for node in editor.nodes for name in node.output}
+    for conv in list(editor.nodes):
+        weights, join = editor.weights(conv), producers.get(conv.input[0]) if conv.input else None
+        if not (weights and join and join.op_type == "Concat" and attribute(join, "axis") == 1):
+            continue
+        (kernel, bias), first_shape = weights, editor.shapes.get(join.input[0], [])
+        pointwise = kernel.shape[2:] == (1, 1) and not any(_pads(conv)) and attribute(conv, "strides") in (None, [1, 1])
+        if not pointwise or len(join.input) != 2 or len(first_shape) != 4 or not first_shape[1]:
+            continue
+        kernels = [editor.constant("part.kernel", part) for part in np.split(kernel, [first_shape[1]], axis=1)]
+        first, second = editor.fresh_name("part"), editor.fresh_name("part")
+        resize = producers.get(join.input[0])
+        if resize and _is_upsampling(resize):
+            coarse = editor.fresh_name("part.coarse")
+            moved = copy.deepcopy(resize)
+            moved.input[0], moved.output[0] = coarse, first
+            steps = [make_node("Conv", [resize.input[0], kernels[0]], coarse, kernel_shape=[1, 1]), moved]
+        else:
+            steps = [make_node("Conv", [join.input[0], kernels[0]], first, kernel_shape=[1, 1])]
+        steps += [
+            make_node(
+                "Conv", [join.input[1], kernels[1], editor.constant("part.bias", bias)], second, kernel_shape=[1, 1]
+            ),
+            make_node("Add", [second, first], conv.output[0]),
+        ]
+        _replace(editor, conv, steps)
+    return editor.finish()
+
+
+def _is_upsampling(node: onnx.NodeProto) -> bool:
+    """By scale factors: explicit sizes would name the old number of channels."""
+    return node.op_type == "Resize" and attribute(node, "mode", b"nearest") == b"nearest" and not any(node.input[3:])
+
+
+def _replace(editor: Editor, node: onnx.NodeProto, steps: list[onnx.NodeProto]) -> None:
+    position = editor.nodes.index(node)
+    editor.nodes[position : position + 1] = steps
+
+
+def _pads(conv: onnx.NodeProto) -> list[int]:
+    return list(attribute(conv, "pads", [0] * 4))
+
+
+def _is_plain(conv: onnx.NodeProto) -> bool:
+    return attribute(conv, "auto_pad", b"NOTSET") == b"NOTSET" and set(attribute(conv, "dilations", [1])) == {1}

@@ -33,7 +33,7 @@ class CompactCapsules(nn.Module):
         features = _PRIMARY_CAPSULES * _CAPSULE_SIZE
         # Widths are multiples of 16, the lanes of an AVX-512 register.
         self.stem = nn.Sequential(
-            _block(_DetailFilters(channels, 16, 6, 4, 1, bias=False)),
+            _block(_DetailFilters(channels, 16, 6, 4, 2, bias=False)),
             _block(nn.Conv2d(16, 32, 3, 2, 1, bias=False)),
             _block(nn.Conv2d(32, 32, 3, 1, 1, bias=False)),
             _block(nn.Conv2d(32, 48, 3, 2, 1, bias=False)),
