@@ -29,6 +29,8 @@ class Health(NamedTuple):
     """The deviation of white noise that would give the same mean diagonal detail."""
     aspect: float
     """The frame's width over its height."""
+    flat_rows: float
+    """The share of rows that hold one value only, as a transfer that lost packets leaves them."""
 
 
 def measure(picture: Image, aspect: float) -> Health:
@@ -42,7 +44,9 @@ def measure(picture: Image, aspect: float) -> Health:
     steps = min(cv2.norm(rows[:, 1:], rows[:, :-1], cv2.NORM_L2SQR), cv2.norm(rows, below, cv2.NORM_L2SQR))
     diagonal = cv2.norm(downward[:, 1:], downward[:, :-1], cv2.NORM_L1) / count
     sharpness = math.sqrt(steps / count) / max(contrast, _FLAT_CONTRAST)
-    return Health(brightness, contrast, sharpness, diagonal * _NOISE_FROM_DIAGONAL_DETAIL, aspect)
+    lines = rows.reshape(len(rows), -1)
+    flat_rows = (lines.max(axis=1) == lines.min(axis=1)).tobytes().count(1) / len(rows)
+    return Health(brightness, contrast, sharpness, diagonal * _NOISE_FROM_DIAGONAL_DETAIL, aspect, flat_rows)
 
 
 def check(health: Health, ranges: Ranges) -> None:

@@ -17,6 +17,7 @@ from edge.tasks.evidence import Evidence, Fraction, LabelledTask, Outputs, requi
 
 MAX_CANDIDATES = 10_000
 MAX_DETECTIONS = 300
+_FAINTEST_SCORE = 0.01
 _BOX, _OBJECTNESS, _CLASSES = slice(0, 4), 4, slice(5, None)
 _Floats = NDArray[np.float64]
 
@@ -42,21 +43,19 @@ class Detect(LabelledTask, frozen=True, tag="detect", kw_only=True):
     def evidence(self, outputs: Outputs, placement: Placement) -> Evidence:
         """The score is that of the strongest defect, taken before any cap, so a crowded frame cannot pass."""
         require_finite(outputs)
-        values, priors = self._candidates(outputs)
-        if not len(values):
-            return Evidence(0.0, None)
-        classes = values[:, _CLASSES].argmax(axis=1)
-        scores = values[:, _OBJECTNESS] * values[:, _CLASSES].max(axis=1)
-        defect_scores = scores * _defect_mask(self.labels, self.good)[classes] if self.good else scores
-        strongest = defect_scores.argmax()
-        score = float(defect_scores[strongest])
+        # A cell scores at most its objectness. Weak cells matter only for the score of a part that passes.
+        for floor in (self.threshold, min(self.threshold, _FAINTEST_SCORE)):
+            values, priors = self._candidates(outputs, floor)
+            classes = values[:, _CLASSES].argmax(axis=1)
+            scores = values[:, _OBJECTNESS] * values[:, _CLASSES].max(axis=1)
+            defect_scores = scores * _defect_mask(self.labels, self.good)[classes] if self.good else scores
+            if (score := float(defect_scores.max(initial=0.0))) >= floor:
+                break
         kept = (scores >= self.threshold).nonzero()[0]
         found = self._boxes(values[kept], priors[kept], scores[kept], classes[kept], placement) if len(kept) else ()
-        return Evidence(score, self.labels[classes[strongest]] if score >= self.threshold else None, found)
+        return Evidence(score, self.labels[classes[defect_scores.argmax()]] if score >= self.threshold else None, found)
 
-    def _candidates(self, outputs: Outputs) -> tuple[_Floats, _Floats]:
-        """Down to half the threshold, so that the score of a passed part shows when it came close."""
-        floor = self.threshold / 2
+    def _candidates(self, outputs: Outputs, floor: float) -> tuple[_Floats, _Floats]:
         floor_logit = math.log(floor / (1 - floor))
         logits, priors = [], []
         for level, output in zip(self.levels, outputs, strict=True):

@@ -64,6 +64,7 @@ def test_every_form_of_one_frame_gives_one_score(inspector, parts):
         (lambda image: image // 3, "out_of_range"),
         (lambda image: cv2.blur(image, (25, 25)), "out_of_range"),
         (lambda image: image[:256], "out_of_range"),
+        (lambda image: np.pad(image[:-48], [(0, 48), (0, 0)]), "out_of_range"),
         (lambda image: np.random.default_rng(0).integers(0, 256, image.shape, np.uint8), "out_of_range"),
         (lambda image: image * np.float32("nan"), "bad_frame"),
         (lambda image: image.astype(np.uint16), "bad_frame"),

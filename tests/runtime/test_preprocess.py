@@ -43,7 +43,7 @@ def noisy(level, sigma, shape=(256, 256)):
 @pytest.mark.parametrize("shape", [(256, 256), (200, 300, 3)])
 def test_health_measures_known_noise(shape):
     measured = health.measure(noisy(120, 10, shape), 1.5)
-    assert measured == pytest.approx((120, 10, 2**0.5, 10, 1.5), rel=0.03)
+    assert measured == pytest.approx((120, 10, 2**0.5, 10, 1.5, 0), rel=0.03)
 
 
 @pytest.mark.parametrize(("level", "sigma"), [(0, 0), (128, 0), (255, 0), (4, 3), (252, 3), (128, 3)])

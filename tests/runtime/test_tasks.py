@@ -52,6 +52,12 @@ def test_a_box_comes_back_in_the_frames_pixels():
     assert (score, label, found.box) == (pytest.approx(0.5), "crack", (24, 16, 56, 32))
 
 
+def test_a_passed_part_has_the_score_of_its_strongest_cell():
+    output = cells()
+    output[0, 1, 1, 4:6], output[0, 5, 5, 4:6] = (20, -4), (-3, 20)
+    assert detector().evidence([output], PLACEMENT) == (pytest.approx(1 / (1 + math.exp(3))), None, ())
+
+
 def test_a_defect_behind_the_cap_still_fails_the_part():
     output = cells(128)
     output[..., 2:4], output[..., 4], output[..., 6] = -1, 20, 20
