@@ -42,7 +42,7 @@ def _pair_columns(editor: Editor) -> None:
     """
     producers = {name: node for node in editor.nodes for name in node.output}
     for conv in list(editor.nodes):
-        weights, shape = editor.weights(conv), editor.shapes.get(conv.input[0], [])
+        weights, shape = editor.weights(conv), editor.shapes.get(conv.input[0], []) if conv.input else []
         if not weights or len(shape) != 4 or shape[1] not in (1, 3) or shape[3] % 2 or not _is_plain(conv):
             continue
         (down, across), (top, left, bottom, right) = attribute(conv, "strides", [1, 1]), _pads(conv)
