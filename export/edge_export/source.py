@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from edge.bundle import Descriptors
 from edge.errors import EdgeError
 from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
@@ -41,8 +42,11 @@ class Normalisation:
 @dataclass(frozen=True)
 class Source:
     graph: onnx.ModelProto
-    """Takes one normalised float 1xCxHxW tensor, and gives the outputs that `task.output_shapes` names."""
-    reference: Callable[[Floats], list[Floats]]
+    """Takes a normalised float 1xCxHxW tensor, 1xN descriptors, or both in that order.
+
+    Gives the outputs that `task.output_shapes` names.
+    """
+    reference: Callable[..., list[Floats]]
     """The original model on the same input, with outputs of the same shapes. The parity gate trusts only this."""
     task: Task
     preprocess: Preprocess
@@ -50,3 +54,10 @@ class Source:
     origin: dict[str, str] = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
     """Set by our trainer. For other models they are measured on the export's images."""
+    descriptors: Descriptors | None = None
+    training_images: tuple[str, ...] = ()
+    """Their fingerprints, where they are known."""
+
+    @property
+    def takes_pixels(self) -> bool:
+        return not self.descriptors or len(self.graph.graph.input) > 1

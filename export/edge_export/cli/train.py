@@ -1,12 +1,15 @@
 """`edge-train`"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from edge.cli import options
-from edge_export.cli import shared
+from edge_export.cli import shared, values
+from edge_export.models.catalogue import ESTIMATORS, INPUTS, RESNET_WEIGHTS, SELECTIONS, Design, Input
 
 
 @click.group()
@@ -17,19 +20,73 @@ def train() -> None:
 @train.command(cls=shared.Command)
 @click.argument("dataset", type=options.FOLDER)
 @shared.output_option
-@click.option("--model", type=click.Choice(["compact"]), default="compact", show_default=True)
+@click.option("--model", type=click.Choice(list(INPUTS)), default="compact", show_default=True)
+@click.option("--input", "reads", type=click.Choice(get_args(Input)), help="What the model reads.  [default: by model]")
 @shared.good_option
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 @click.option("--steps", type=click.IntRange(10), help="Batches to train on.  [default: by the dataset's size]")
-@click.option("--imgsz", "size", type=click.IntRange(32, 4096), default=256, help="Raise it for tiny defects.")
+@click.option("--imgsz", "size", type=click.IntRange(32, 4096), help="Raise it for tiny defects.  [default: by model]")
 @shared.channels_option
+@click.option(
+    "--descriptors",
+    default="stable",
+    show_default=True,
+    metavar="|".join([*SELECTIONS, "A,B,..."]),
+    help="Those that are stable under drift, the paper's ten, its ten of the stable ones, all, or these names.",
+)
+@click.option("--weights", default=RESNET_WEIGHTS, show_default=True, help="For resnet50: a hub name or a folder.")
 @click.option("--upright", is_flag=True, help="Never mirror or turn images: orientation is part of the check.")
 @click.option("--threshold", type=options.FRACTION, default=0.5, help="The score at which a part fails.")
+@click.option("--escape-rate", type=options.FRACTION, help="Set the threshold so that this share of defects passes.")
+@click.option("--compare", metavar="MODEL[:INPUT],...", help="Test these, or all, and write a report in the folder -o.")
+@click.option("--splits", type=click.IntRange(1), default=5, show_default=True, help="For --compare.")
 @options.pixel_format_option
-def classifier(dataset: Path, output: Path, **settings: Any) -> None:
+def classifier(
+    dataset: Path, output: Path, model: str, reads: str | None, compare: str | None, splits: int, **given: Any
+) -> None:
     """Train a classifier on DATASET, which has one folder of images per class."""
-    from edge.evaluation.text import as_text
-    from edge_export.training.classifier import Settings, train_classifier
+    designs = [Design.of(model, reads)] if compare is None else Design.listed(compare, reads)
+    _refuse_unused_options(designs, comparing=compare is not None, escape_rate=given["escape_rate"])
+    if given["descriptors"] not in SELECTIONS:
+        given["descriptors"] = _descriptor_names(given["descriptors"])
 
-    evaluation = train_classifier(dataset, output, Settings(**settings), click.echo)
-    click.echo(f"Validation: {as_text(evaluation)}")
+    from edge.evaluation.text import as_text
+    from edge_export.training import comparison
+    from edge_export.training.classifier import train_classifier
+    from edge_export.training.settings import Settings
+
+    settings = Settings(designs[0], **given)
+    if compare is None:
+        click.echo(f"Validation: {as_text(train_classifier(dataset, output, settings, click.echo))}")
+        return
+    evaluations = comparison.compare(dataset, output, designs, splits, settings, click.echo)
+    click.echo(f"On the test images of {splits} split(s):\n{comparison.comparison_as_text(evaluations)}")
+    click.echo(f"Wrote {output / comparison.REPORT}")
+
+
+def _descriptor_names(text: str) -> tuple[str, ...]:
+    from edge.features.extractor import Formulas
+
+    try:
+        return Formulas(values.names(text)).names
+    except ValueError as error:
+        raise options.Refusal(f"--descriptors: {error}") from error
+
+
+def _refuse_unused_options(designs: Sequence[Design], comparing: bool, escape_rate: float | None) -> None:
+    resizable = any(design.has_pixels and design.model != "cnn3d" for design in designs)
+    uses = {
+        "model": (not comparing, "without --compare, which names its own"),
+        "splits": (comparing, "with --compare"),
+        "threshold": (not escape_rate, "without --escape-rate, which sets it"),
+        "steps": (any(design.model not in ESTIMATORS for design in designs), "to neural networks"),
+        "descriptors": (any(design.has_descriptors for design in designs), "to a model that reads descriptors"),
+        "weights": (any(design.model == "resnet50" for design in designs), "to resnet50"),
+        "size": (resizable, "to a model that reads pixels, other than cnn3d"),
+        "channels": (resizable, "to a model that reads pixels, other than cnn3d"),
+    }
+    context = click.get_current_context()
+    for option in context.command.params:
+        used, where = uses.get(str(option.name), (True, ""))
+        if not used and context.get_parameter_source(str(option.name)) != ParameterSource.DEFAULT:
+            raise options.Refusal(f"{option.opts[0]} applies only {where}")

@@ -11,14 +11,14 @@ import numpy as np
 import onnx
 
 from edge.backends import Precision
-from edge.bundle import FORMAT, MANIFEST, REFERENCES, Bundle, Manifest, ParityRun
+from edge.bundle import FORMAT, MANIFEST, REFERENCES, TRAINING_IMAGES, Bundle, Manifest, ParityRun
 from edge_export.convert import samples as sampling
 from edge_export.convert.destination import check_destination, write_folder
 from edge_export.convert.gate import Gate, table
 from edge_export.convert.graphs import multiply_adds
 from edge_export.convert.half import to_half
 from edge_export.convert.int8 import to_int8
-from edge_export.convert.pixel_input import with_pixel_input
+from edge_export.convert.pixel_input import with_bundle_inputs
 from edge_export.convert.rewrites import split_concatenations, streamline
 from edge_export.convert.samples import Sample, spread
 from edge_export.source import ExportError, Source
@@ -52,20 +52,25 @@ def make_bundle(
 ) -> Bundle:
     """Raises ExportError, and writes nothing, unless f32 and any requested INT8 agree with the original."""
     check_request(destination, images, int8)
+    if int8 and source.descriptors:
+        raise ExportError("--int8 does not apply to a model on descriptors, which need more than 8 bits")
     spec, images = source.preprocess, spread(images, sampling.MOST_SAMPLES)
     pictures = [
         Sample(str(file), spec.apply(image))
         for file, image in zip(images, sampling.read_images(images, spec, pixel_format), strict=True)
     ] or sampling.generated_samples(spec)
-    blanks = sampling.blank_samples(spec)
+    pictures = list(sampling.as_inputs_of(source, pictures))
+    blanks = list(sampling.as_inputs_of(source, sampling.blank_samples(spec)))
     checked_on = f"{len(pictures)} {'given' if images else 'generated'} images, a black frame and a saturated one"
     say(f"Comparing with the original model on {checked_on}")
     gate = Gate(source, pictures + blanks)
 
-    full = streamline(with_pixel_input(source.graph, spec, source.normalisation))
-    tuned = split_concatenations(full)
-    half = to_half(full, (sample.feed for sample in spread(pictures, _RANGE_SAMPLES) + blanks))
-    graphs: dict[Precision, onnx.ModelProto] = {"f32": tuned, "bf16": tuned, "fp16": half}
+    full = streamline(with_bundle_inputs(source))
+    graphs: dict[Precision, onnx.ModelProto] = {"f32": split_concatenations(full)}
+    if not any(node.domain for node in full.graph.node):  # only ONNX Runtime has scikit-learn's operators
+        if not source.descriptors:  # bf16 would round them before they are standardised
+            graphs["bf16"] = graphs["f32"]
+        graphs["fp16"] = to_half(full, (sample.feed for sample in spread(pictures, _RANGE_SAMPLES) + blanks))
     if int8:
         # Half of the images, so that the gate also sees ones that calibration did not.
         graphs["int8"] = to_int8(full, [sample.feed for sample in pictures[::2]])
@@ -75,6 +80,8 @@ def make_bundle(
 
     files = {_GRAPH_FILES[precision]: graphs[precision].SerializeToString() for precision in shipped}
     files |= _reference_files(gate, pictures, blanks)
+    if source.training_images:
+        files[TRAINING_IMAGES] = "".join(f"{fingerprint}\n" for fingerprint in source.training_images).encode()
     ranges = source.ranges
     if images and not ranges:
         ranges = sampling.validated_ranges(sampling.read_images(images, spec, pixel_format), spec)
@@ -82,6 +89,7 @@ def make_bundle(
         format=FORMAT,
         task=source.task,
         preprocess=spec,
+        descriptors=source.descriptors,
         ranges=ranges,
         graphs={precision: _GRAPH_FILES[precision] for precision in shipped},
         multiply_adds=multiply_adds(full),

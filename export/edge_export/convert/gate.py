@@ -16,7 +16,6 @@ from edge.tasks import Detect
 from edge.tasks.detect import MAX_DETECTIONS
 from edge.tasks.evidence import Outputs
 from edge_export.convert.half import emulated
-from edge_export.convert.pixel_input import normalise
 from edge_export.convert.samples import Sample
 from edge_export.source import ExportError, Source
 
@@ -34,7 +33,7 @@ class Gate:
         self._lenient_task = msgspec.structs.replace(source.task, threshold=lowered)
         self._expected: list[_Seen] = []
         for sample in samples:
-            outputs = source.reference(normalise(sample.pixels, source.normalisation))
+            outputs = sample.reference_outputs(source)
             found, wanted = [output.shape for output in outputs], source.task.output_shapes(spec.height, spec.width)
             if found != wanted:
                 raise ExportError(f"the model's outputs are {found}; {len(source.task.labels)} labels need {wanted}")

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from edge.bundle import PIXELS
+from edge.bundle import DESCRIPTORS, PIXELS
 from edge.imaging.preprocess import Preprocess
 from edge_export.convert.graphs import Editor, attribute, make_node
-from edge_export.source import Floats, Normalisation
+from edge_export.source import Floats, Normalisation, Source
 
 NORMALISED = "pixels.normalised"
 
@@ -21,6 +21,18 @@ def normalise(pixels: NDArray[np.uint8], rule: Normalisation) -> Floats:
         planes = planes[..., ::-1]
     planes = (planes * np.float32(rule.scale) - np.array(rule.mean, np.float32)) / np.array(rule.std, np.float32)
     return np.ascontiguousarray(planes.transpose(2, 0, 1)[None])
+
+
+def with_bundle_inputs(source: Source) -> onnx.ModelProto:
+    """The source's graph, with the inputs that the runtime fills."""
+    model = source.graph
+    if source.descriptors:
+        editor = Editor(model)
+        original = editor.model.graph.input[-1]
+        _redirect(editor.nodes, original.name, DESCRIPTORS)
+        original.name = DESCRIPTORS
+        model = editor.finish()
+    return with_pixel_input(model, source.preprocess, source.normalisation) if source.takes_pixels else model
 
 
 def with_pixel_input(model: onnx.ModelProto, spec: Preprocess, rule: Normalisation) -> onnx.ModelProto:

@@ -8,16 +8,20 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from edge.bundle import PIXELS
+from edge.bundle import DESCRIPTORS, PIXELS
+from edge.features import Extractor
 from edge.frame import Image
 from edge.imaging import health
 from edge.imaging.drift import DRIFTS
 from edge.imaging.files import read_image
 from edge.imaging.preprocess import Canvas, Preprocess
 from edge_export.convert.half import Feed
+from edge_export.convert.pixel_input import normalise
+from edge_export.source import Floats, Source
 
 MOST_SAMPLES = 256
 _GENERATED = 16
+_STRAY_FLAT_ROWS = 0.03
 T = TypeVar("T")
 
 
@@ -25,10 +29,28 @@ class Sample(NamedTuple):
     name: str
     pixels: Image
     """Already preprocessed."""
+    descriptors: Floats | None = None
+    feeds_pixels: bool = True
 
     @property
     def feed(self) -> Feed:
-        return {PIXELS: np.atleast_3d(self.pixels)[None]}
+        pixels = {PIXELS: np.atleast_3d(self.pixels)[None]} if self.feeds_pixels else {}
+        return pixels if self.descriptors is None else {**pixels, DESCRIPTORS: self.descriptors}
+
+    def reference_outputs(self, source: Source) -> list[Floats]:
+        pixels = [normalise(self.pixels, source.normalisation)] if self.feeds_pixels else []
+        return source.reference(*pixels) if self.descriptors is None else source.reference(*pixels, self.descriptors)
+
+
+def as_inputs_of(source: Source, samples: Iterable[Sample]) -> Iterator[Sample]:
+    """With the descriptors that the model takes, if any."""
+    if not source.descriptors:
+        return iter(samples)
+    extractor = Extractor(source.descriptors.names)
+    return (
+        Sample(sample.name, sample.pixels, extractor(sample.pixels).astype(np.float32)[None], source.takes_pixels)
+        for sample in samples
+    )
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
@@ -72,12 +94,16 @@ def validated_ranges(images: Iterable[Image], spec: Preprocess) -> health.Ranges
         for drift in DRIFTS.values():
             canvas.draw(drift(image, rng))
             measured.append(health.measure(canvas.picture, image.shape[1] / image.shape[0]))
-    margin = 1.05 + 2 / math.sqrt(len(measured) / len(DRIFTS))
+    count = len(measured) / len(DRIFTS)
+    usual = 1.05 + 2 / math.sqrt(count)
+    # Overexposure erases defects, and the drift has already widened the brightness, so its margin is the least.
+    margin = np.array([min(usual, 1 + 10 / count) if name == "brightness" else usual for name in health.Health._fields])
     lows, highs = np.min(measured, axis=0) / margin, np.max(measured, axis=0) * margin
     ranges = {
         name: (round(float(low), 4), round(float(high), 4))
         for name, low, high in zip(health.Health._fields, lows, highs, strict=True)
     }
+    ranges["flat_rows"] = (0.0, round(ranges["flat_rows"][1] + _STRAY_FLAT_ROWS, 4))
     if spec.fit == "letterbox":
         del ranges["aspect"]  # every shape is shown whole and undistorted
     return ranges

@@ -7,6 +7,7 @@ from edge_export.models.capsules import RoutedCapsules, length
 
 STRIDE = 32
 _PRIMARY_CAPSULES, _CAPSULE_SIZE = 8, 8
+FEATURES = _PRIMARY_CAPSULES * _CAPSULE_SIZE
 _SHADE_FILTERS = 4
 # Keeps the first votes short, where squash still has a slope.
 _PRIMARY_SCALE = 0.3
@@ -25,27 +26,34 @@ def _block(convolution: nn.Conv2d) -> nn.Sequential:
     return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(inplace=True))
 
 
+def detail_stem(channels: int) -> nn.Sequential:
+    # Widths are multiples of 16, the lanes of an AVX-512 register.
+    return nn.Sequential(
+        _block(_DetailFilters(channels, 16, 6, 4, 2, bias=False)),
+        _block(nn.Conv2d(16, 32, 3, 2, 1, bias=False)),
+        _block(nn.Conv2d(32, 32, 3, 1, 1, bias=False)),
+        _block(nn.Conv2d(32, 48, 3, 2, 1, bias=False)),
+        _block(nn.Conv2d(48, FEATURES, 3, 2, 1, bias=False)),
+    )
+
+
+def stem_features(stem: nn.Module, pixels: Tensor) -> Tensor:
+    standardised = nn.functional.layer_norm(pixels, pixels.shape[1:])
+    features: Tensor = stem(standardised.contiguous(memory_format=torch.channels_last))
+    return features
+
+
 class CompactCapsules(nn.Module):
     """Pixels on any scale in, one capsule length per class out."""
 
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
-        features = _PRIMARY_CAPSULES * _CAPSULE_SIZE
-        # Widths are multiples of 16, the lanes of an AVX-512 register.
-        self.stem = nn.Sequential(
-            _block(_DetailFilters(channels, 16, 6, 4, 2, bias=False)),
-            _block(nn.Conv2d(16, 32, 3, 2, 1, bias=False)),
-            _block(nn.Conv2d(32, 32, 3, 1, 1, bias=False)),
-            _block(nn.Conv2d(32, 48, 3, 2, 1, bias=False)),
-            _block(nn.Conv2d(48, features, 3, 2, 1, bias=False)),
-        )
-        self.balance = nn.BatchNorm1d(features)
+        self.stem = detail_stem(channels)
+        self.balance = nn.BatchNorm1d(FEATURES)
         self.head = RoutedCapsules(_PRIMARY_CAPSULES, _CAPSULE_SIZE, classes, _CAPSULE_SIZE)
 
     def feature_map(self, pixels: Tensor) -> Tensor:
-        standardised = nn.functional.layer_norm(pixels, pixels.shape[1:])
-        features: Tensor = self.stem(standardised.contiguous(memory_format=torch.channels_last))
-        return features
+        return stem_features(self.stem, pixels)
 
     def forward(self, pixels: Tensor) -> Tensor:
         # A defect is small and can be anywhere, so each feature keeps its strongest response.

@@ -1,48 +1,43 @@
 """`edge-train classifier`: from a folder per class to a validated bundle."""
 
-import math
-import statistics
+import dataclasses
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
+import msgspec
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from edge.bundle import Bundle, Descriptors
+from edge.evaluation.overlap import fingerprint
+from edge.evaluation.thresholds import threshold_for_escape_rate
 from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
-from edge.imaging.files import read_image
+from edge.features import NAMES, VERSION
+from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
 from edge.tasks import Classify
 from edge_export.checkpoints.trained import Trained
 from edge_export.convert.bundling import make_bundle
 from edge_export.convert.destination import check_destination
-from edge_export.convert.samples import MOST_SAMPLES, read_images, spread, validated_ranges
-from edge_export.models.compact import STRIDE
-from edge_export.training.augment import Augmenter, as_batch
+from edge_export.convert.samples import MOST_SAMPLES, Sample, as_inputs_of, read_images, spread, validated_ranges
+from edge_export.models.catalogue import ESTIMATORS
+from edge_export.source import Source
 from edge_export.training.dataset import Dataset
-from edge_export.training.fit import BATCH, fit
-from edge_export.training.marks import warm_up
+from edge_export.training.estimators import train_estimator
+from edge_export.training.networks import Material, steps_for, train_network
+from edge_export.training.selection import select
+from edge_export.training.settings import Settings, choose_input
+from edge_export.training.sweep import sweep, sweep_as_text
+from edge_export.training.views import describe_views
 
 VALIDATION_SHARE = 0.15
-_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 300, 1500, 7000
-_WARM_UP_STEPS = 400
-_SURVEYED_IMAGES, _RANGE_IMAGES = 32, 1000
+_RANGE_IMAGES = 1000
 
-
-@dataclass(frozen=True)
-class Settings:
-    model: str = "compact"
-    good: Sequence[str] = ()
-    seed: int = 0
-    steps: int | None = None
-    size: int = 256
-    """The input has about size x size pixels, in the shape of the frames."""
-    channels: Literal[1, 3] | None = None
-    upright: bool = False
-    threshold: float = 0.5
-    pixel_format: str | None = None
+Say = Callable[[str], None]
+Describe = Callable[[Sequence[Path], Preprocess, Settings], NDArray[np.float32]]
 
 
 def checkpoint_path(bundle: Path) -> Path:
@@ -51,56 +46,97 @@ def checkpoint_path(bundle: Path) -> Path:
     return bundle.with_name(f"{bundle.name}.pt")
 
 
-def train_classifier(
-    folder: Path, destination: Path, settings: Settings, say: Callable[[str], None] = print
-) -> Evaluation:
-    """Returns the finished bundle's figures on the validation images, which training never sees or selects on."""
+def train_classifier(folder: Path, destination: Path, settings: Settings, say: Say = print) -> Evaluation:
+    """Returns the finished bundle's figures on the validation images, which set nothing but a wanted escape rate."""
     check_destination(destination)
     rng = np.random.default_rng(settings.seed)
-    torch.manual_seed(settings.seed)
     training, validation = Dataset.read(folder, settings.good).split(VALIDATION_SHARE, rng)
-    spec = _choose_input(training.paths, settings)
-    say(
-        f"Classes {', '.join(map(repr, training.labels))}; good: {', '.join(map(repr, training.good))}. "
-        f"{len(training.items)} images for training and {len(validation.items)} for validation, "
-        f"at {spec.width}x{spec.height} {'gray' if spec.channels == 1 else 'colour'}."
-    )
-    # The validation images too, so that an unreadable one stops the run now and not after training.
-    pictures = [
-        spec.apply(image) for image in read_images(training.paths + validation.paths, spec, settings.pixel_format)
-    ]
-    del pictures[len(training.items) :]
-    steps = settings.steps or int(np.clip(_EPOCHS * len(training.items) // BATCH, _LEAST_STEPS, _MOST_STEPS))
-    trained = Trained(
-        model=settings.model,
-        task=Classify(labels=training.labels, good=training.good, threshold=settings.threshold, scores="lengths"),
-        preprocess=spec,
-        ranges=validated_ranges(read_images(spread(training.paths, _RANGE_IMAGES), spec, settings.pixel_format), spec),
-        origin={"training_images": str(len(training.items)), "steps": str(steps), "seed": str(settings.seed)},
-    )
-    network = trained.network()
-    augment = Augmenter(rng, settings.upright)
-    warm_up(network, pictures, augment, min(steps, _WARM_UP_STEPS), rng)
-    fit(network, lambda chosen: as_batch([augment(pictures[index]) for index in chosen]), training.targets, steps, rng)
-    trained.save(network, checkpoint_path(destination))
-    say(f"Kept the checkpoint in {checkpoint_path(destination)}")
-
-    checked = spread(validation.paths, MOST_SAMPLES)
-    checked += spread(training.paths, MOST_SAMPLES - len(checked))
-    bundle = make_bundle(trained.source(network), destination, checked, pixel_format=settings.pixel_format, say=say)
-    with Inspector(bundle) as inspector:
+    with Inspector(Trainer(training, validation, say=say).train(destination, settings, rng)) as inspector:
+        say(sweep_as_text(sweep(inspector, validation.items, settings.pixel_format)))
         results = inspect_all(inspector, validation.items, drift=True, pixel_format=settings.pixel_format)
-        return summarise(inspector, validation.items, results)
+        return summarise(inspector, validation.items, results, settings.pixel_format)
 
 
-def _choose_input(paths: Sequence[Path], settings: Settings) -> Preprocess:
-    aspects, areas, coloured = [], [], False
-    for path in spread(paths, _SURVEYED_IMAGES):
-        image = read_image(path, settings.pixel_format)
-        aspects.append(image.shape[1] / image.shape[0])
-        areas.append(image.shape[1] * image.shape[0])
-        # Gray cameras' images are often saved with three equal channels.
-        coloured = coloured or (image.ndim == 3 and bool(np.abs(np.diff(image.astype(np.int16))).max() > 4))
-    side, stretch = min(settings.size, math.sqrt(statistics.median(areas))), math.sqrt(statistics.median(aspects))
-    width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
-    return Preprocess(width, height, settings.channels or (3 if coloured else 1), "stretch", "area")
+class Trainer:
+    """Trains any number of models on one split."""
+
+    def __init__(
+        self, training: Dataset, validation: Dataset, describe: Describe = describe_views, say: Say = print
+    ) -> None:
+        self._training, self._validation, self._describe, self._say = training, validation, describe, say
+        self._survey = functools.cache(self._ranges_and_fingerprints)
+
+    def train(self, destination: Path, settings: Settings, rng: np.random.Generator) -> Bundle:
+        torch.manual_seed(settings.seed)
+        trained, material = self._prepare(settings)
+        if settings.design.model in ESTIMATORS:
+            network, source = None, train_estimator(trained, material, settings, rng)
+        else:
+            network = train_network(trained, material, settings, rng)
+            trained.save(network, checkpoint_path(destination))
+            self._say(f"Kept the checkpoint in {checkpoint_path(destination)}")
+            source = trained.source(network)
+        if settings.escape_rate:
+            task = msgspec.structs.replace(
+                trained.task, threshold=self._threshold(source, settings, settings.escape_rate)
+            )
+            source = dataclasses.replace(source, task=task)
+            if network:
+                msgspec.structs.replace(trained, task=task).save(network, checkpoint_path(destination))
+        checked = spread(self._validation.paths, MOST_SAMPLES)
+        checked += spread(self._training.paths, MOST_SAMPLES - len(checked))
+        bundle = make_bundle(source, destination, checked, pixel_format=settings.pixel_format, say=self._say)
+        if not network:
+            checkpoint_path(destination).unlink(missing_ok=True)  # it would pass for this bundle's
+        return bundle
+
+    def _prepare(self, settings: Settings) -> tuple[Trained, Material]:
+        design, training = settings.design, self._training
+        spec, pooling = choose_input(training.paths, settings)
+        self._say(
+            f"Classes {', '.join(map(repr, training.labels))}; good: {', '.join(map(repr, training.good))}. "
+            f"{len(training.items)} images for training and {len(self._validation.items)} for validation, "
+            f"at {spec.width}x{spec.height} {'gray' if spec.channels == 1 else 'colour'}."
+        )
+        ranges, fingerprints = self._survey(spec, settings.pixel_format)
+        pictures, views, descriptors = [], np.empty(0, np.float32), None
+        if design.has_pixels:
+            pooled = msgspec.structs.replace(spec, width=spec.width // pooling, height=spec.height // pooling)
+            pictures = [pooled.apply(image) for image in read_images(training.paths, spec, settings.pixel_format)]
+        if design.has_descriptors:
+            views = self._describe(training.paths, spec, settings)
+            descriptors = Descriptors(VERSION, select(settings.descriptors, views, training.defective))
+            views = views[..., [NAMES.index(name) for name in descriptors.names]]
+            self._say(f"Using {len(descriptors.names)} descriptors: {', '.join(descriptors.names)}")
+        origin = {"training_images": str(len(training.items)), "seed": str(settings.seed)}
+        if design.model not in ESTIMATORS:
+            origin["steps"] = str(steps_for(settings, len(training.items)))
+        task = Classify(
+            labels=training.labels,
+            good=training.good,
+            threshold=settings.threshold,
+            scores="lengths" if design.gives_lengths else "probabilities" if design.model in ESTIMATORS else "logits",
+        )
+        trained = Trained(design.model, task, spec, ranges, origin, design.input, descriptors, pooling, fingerprints)
+        return trained, Material(training.targets, pictures, views)
+
+    def _ranges_and_fingerprints(self, spec: Preprocess, pixel_format: str | None) -> tuple[Ranges, tuple[str, ...]]:
+        paths = self._training.paths
+        # The validation images too, so that an unreadable one stops the run now and not after training.
+        fingerprints = tuple(map(fingerprint, read_images(paths + self._validation.paths, spec, pixel_format)))
+        ranges = validated_ranges(read_images(spread(paths, _RANGE_IMAGES), spec, pixel_format), spec)
+        return ranges, fingerprints[: len(paths)]
+
+    def _threshold(self, source: Source, settings: Settings, escape_rate: float) -> float:
+        spec = source.preprocess
+        images = read_images(self._validation.paths, spec, settings.pixel_format)
+        scores = [
+            source.task.evidence(sample.reference_outputs(source), spec.place(spec.height, spec.width)).score
+            for sample in as_inputs_of(source, (Sample("", spec.apply(image)) for image in images))
+        ]
+        choice = threshold_for_escape_rate(scores, self._validation.defective.tolist(), escape_rate)
+        self._say(f"On the validation images: {choice}")
+        if choice.threshold and (choice.supported or choice.threshold < settings.threshold):
+            return choice.threshold
+        self._say(f"The threshold stays at {settings.threshold}: so few images are no ground to let more parts pass.")
+        return settings.threshold

@@ -57,5 +57,9 @@ class Dataset:
         return [item.path for item in self.items]
 
     @property
+    def defective(self) -> np.ndarray:
+        return np.array([item.defective for item in self.items])
+
+    @property
     def targets(self) -> np.ndarray:
         return np.array([self.labels.index(item.label) for item in self.items], np.intp)

@@ -1,14 +1,12 @@
 """The training loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from tqdm import trange
-
-from edge_export.models.capsules import margin_loss
 
 BATCH = 32
 
@@ -17,18 +15,18 @@ class Optimisation:
     """AdamW on a one-cycle schedule, on a GPU where there is one, and in bf16 where the hardware has it."""
 
     def __init__(self, model: nn.Module, peak_learning_rate: float = 1e-2) -> None:
-        self._model, self._peak = model, peak_learning_rate
+        self.model, self._peak = model, peak_learning_rate
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         on_gpu = self._device == "cuda"
         self._bf16 = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
 
-    def apply(self, layers: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
+    def apply(self, layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):
-            return layers(batch.to(self._device)).float()
+            return layers(*(batch.to(self._device) for batch in inputs)).float()
 
     def run(self, title: str, steps: int, loss_of_step: Callable[[int], Tensor]) -> None:
         """Leaves the model on the CPU, in eval mode."""
-        model = self._model.to(self._device).train()
+        model = self.model.to(self._device).train()
         optimiser = torch.optim.AdamW(model.parameters(), self._peak, weight_decay=0.05, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, self._peak, steps, pct_start=0.15)
         recent_loss = 0.0
@@ -44,21 +42,25 @@ class Optimisation:
         model.cpu().eval()
 
 
+def balanced_draws(targets: NDArray[np.intp], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Indices into `targets`. Each class is drawn equally often: defects are usually the rare ones."""
+    chances = 1 / np.bincount(targets)[targets]
+    return rng.choice(len(targets), count, p=chances / chances.sum())
+
+
 def fit(
-    model: nn.Module,
-    batch_of: Callable[[NDArray[np.intp]], Tensor],
+    optimisation: Optimisation,
+    loss: Callable[[Tensor, Tensor], Tensor],
+    batch_of: Callable[[NDArray[np.intp]], Sequence[Tensor]],
     targets: NDArray[np.intp],
     steps: int,
     rng: np.random.Generator,
 ) -> None:
-    """For a model that gives capsule lengths. `batch_of` gives the augmented inputs for indices into `targets`."""
-    # Each class is drawn equally often: defects are usually the rare ones.
-    chances = 1 / np.bincount(targets)[targets]
-    draws = rng.choice(len(targets), (steps, BATCH), p=chances / chances.sum())
-    optimisation = Optimisation(model)
+    """`batch_of` gives the model's augmented inputs for indices into `targets`."""
+    draws = balanced_draws(targets, steps * BATCH, rng).reshape(steps, BATCH)
 
     def loss_of_step(step: int) -> Tensor:
-        lengths = optimisation.apply(model, batch_of(draws[step]))
-        return margin_loss(lengths, torch.from_numpy(targets[draws[step]]).to(lengths.device))
+        outputs = optimisation.apply(optimisation.model, *batch_of(draws[step]))
+        return loss(outputs, torch.from_numpy(targets[draws[step]]).to(outputs.device))
 
     optimisation.run("Training", steps, loss_of_step)

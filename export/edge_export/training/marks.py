@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from edge.frame import Image
+from edge_export.models.capsule_networks import PixelStem
 from edge_export.models.compact import STRIDE, CompactCapsules
 from edge_export.training.augment import Augmenter, as_batch
 from edge_export.training.fit import Optimisation
@@ -21,7 +22,11 @@ _SHARPENING = 4
 
 
 def warm_up(
-    network: CompactCapsules, pictures: Sequence[Image], augment: Augmenter, steps: int, rng: np.random.Generator
+    network: CompactCapsules | PixelStem,
+    pictures: Sequence[Image],
+    augment: Augmenter,
+    steps: int,
+    rng: np.random.Generator,
 ) -> None:
     def loss_of_step(step: int) -> torch.Tensor:
         chosen = rng.integers(len(pictures), size=_BATCH)

@@ -1,0 +1,98 @@
+"""`edge-train classifier --compare`: the paper's protocol, run through exported bundles."""
+
+import dataclasses
+import hashlib
+import statistics
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from importlib.metadata import version
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from edge.evaluation.html import write_report
+from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
+from edge.imaging.files import read_encoded
+from edge.inspector import Inspector
+from edge_export.convert.destination import check_destination
+from edge_export.models.catalogue import Design
+from edge_export.training.classifier import Say, Trainer
+from edge_export.training.dataset import Dataset
+from edge_export.training.settings import Settings
+from edge_export.training.views import SharedViews
+
+TEST_SHARE = VALIDATION_SHARE = 0.2
+REPORT = "report.html"
+
+
+class _Finished(msgspec.Struct, frozen=True):
+    recipe: str
+    """The release, the dataset and the settings. A run is repeated when any of them has changed."""
+    evaluation: Evaluation
+
+
+def split(dataset: Dataset, rng: np.random.Generator) -> tuple[Dataset, Dataset, Dataset]:
+    """Training, validation and test images."""
+    rest, test = dataset.split(TEST_SHARE, rng)
+    return *rest.split(VALIDATION_SHARE, rng), test
+
+
+def compare(
+    folder: Path, output: Path, designs: Sequence[Design], splits: int, settings: Settings, say: Say = print
+) -> dict[str, list[Evaluation]]:
+    """Each model's figures on each split's test images. `output` keeps every finished run, so this can resume."""
+    dataset = Dataset.read(folder, settings.good)
+    output.mkdir(parents=True, exist_ok=True)
+    digest = _digest(dataset)
+    views = SharedViews(dataset.paths, digest, settings, output)
+    evaluations: dict[str, list[Evaluation]] = {str(design): [] for design in designs}
+    for seed in range(settings.seed, settings.seed + splits):
+        rng = np.random.default_rng(seed)
+        training, validation, test = split(dataset, rng)
+        trainer = Trainer(training, validation, views, say)
+        for design in designs:
+            chosen = dataclasses.replace(settings, design=design, seed=seed)
+            stem = output / f"seed-{seed}" / f"{design.model}-{design.input}"
+            bundle, record = stem.with_suffix(".bundle"), stem.with_suffix(".json")
+            recipe = f"{version('edge-inspection')} {digest} {chosen}"
+            if not (evaluation := _finished(record, recipe)):
+                say(f"== {design}, seed {seed}")
+                check_destination(bundle)
+                record.unlink(missing_ok=True)
+                with Inspector(trainer.train(bundle, chosen, deepcopy(rng))) as inspector:
+                    results = inspect_all(inspector, test.items, drift=True, pixel_format=settings.pixel_format)
+                    evaluation = summarise(inspector, test.items, results, settings.pixel_format)
+                record.write_bytes(msgspec.json.encode(_Finished(recipe, evaluation)))
+            evaluations[str(design)].append(evaluation)
+    write_report(output / REPORT, evaluations, f"Classifiers on {folder.resolve().name}")
+    return evaluations
+
+
+def comparison_as_text(evaluations: Mapping[str, Sequence[Evaluation]]) -> str:
+    lines = ["model                     accuracy, %     escapes  at worst in drift  errors  ms/image"]
+    for name, runs in evaluations.items():
+        accuracies = [100 * (run.figures.accuracy or 0) for run in runs]
+        escapes, errors = sum(run.figures.escapes for run in runs), sum(run.figures.errors for run in runs)
+        drifted = max(sum(run.drift[condition].escapes for run in runs) for condition in runs[0].drift)
+        milliseconds = 1000 * statistics.median(run.seconds_per_image or 0 for run in runs)
+        lines.append(
+            f"{name:24}  {statistics.mean(accuracies):6.2f} ± {statistics.pstdev(accuracies):<5.2f}  "
+            f"{escapes:7}  {drifted:17}  {errors:6}  {milliseconds:8.3f}"
+        )
+    return "\n".join(lines)
+
+
+def _digest(dataset: Dataset) -> str:
+    digest = hashlib.sha256()
+    for item in dataset.items:
+        digest.update(item.label.encode(errors="surrogateescape") + read_encoded(item.path))
+    return digest.hexdigest()[:12]
+
+
+def _finished(record: Path, recipe: str) -> Evaluation | None:
+    try:
+        finished = msgspec.json.decode(record.read_bytes(), type=_Finished)
+    except (FileNotFoundError, msgspec.DecodeError):  # not run yet, or stopped while it was written
+        return None
+    return finished.evaluation if finished.recipe == recipe else None

@@ -1,0 +1,69 @@
+"""What the user asked edge-train for, and the model input that follows from it."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from edge.errors import EdgeError
+from edge.imaging.files import read_image
+from edge.imaging.preprocess import Preprocess
+from edge_export.convert.samples import spread
+from edge_export.models import cnn3d
+from edge_export.models.catalogue import RESNET_WEIGHTS, Design
+from edge_export.models.compact import STRIDE
+
+_SURVEYED_IMAGES = 32
+_SIZE, _RESNET_SIZE, _PCA_SIZE = 256, 224, 64
+_SMALLEST_SIDE, _LARGEST_SIDE = 8, 8192
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is the option of that name. None leaves it to the model and the dataset."""
+
+    design: Design = Design()  # noqa: RUF009  # a tuple, so safe to share
+    good: Sequence[str] = ()
+    seed: int = 0
+    steps: int | None = None
+    size: int | None = None
+    """The convolutions or the PCA see about size x size pixels, in the shape of the frames."""
+    channels: Literal[1, 3] | None = None
+    descriptors: str | Sequence[str] = "stable"
+    weights: str = RESNET_WEIGHTS
+    upright: bool = False
+    threshold: float = 0.5
+    escape_rate: float | None = None
+    pixel_format: str | None = None
+
+
+def choose_input(paths: Sequence[Path], settings: Settings) -> tuple[Preprocess, int]:
+    """The bundle's preprocessing, and the pooling from there to the size that the convolutions see."""
+    design = settings.design
+    if design.model == "cnn3d":
+        return Preprocess(cnn3d.SIDE, cnn3d.SIDE, 1, "stretch", "area"), 1
+    sizes, coloured = [], False
+    for path in spread(paths, _SURVEYED_IMAGES):
+        image = read_image(path, settings.pixel_format)
+        sizes.append((image.shape[1], image.shape[0]))
+        # Gray cameras' images are often saved with three equal channels.
+        coloured = coloured or (image.ndim == 3 and bool(np.abs(np.diff(image.astype(np.int16))).max() > 4))
+    channels = (settings.channels or (3 if coloured else 1)) if design.has_pixels else 1
+    wanted = settings.size or (
+        _PCA_SIZE if design.input == "pca" else _RESNET_SIZE if design.model == "resnet50" else _SIZE
+    )
+    side = math.sqrt(statistics.median(width * height for width, height in sizes))
+    if design.has_descriptors:
+        # Descriptors change with scale, so any other frame is first brought to the usual size.
+        width, height = statistics.mode(sizes)
+        if not _SMALLEST_SIDE <= min(width, height) <= max(width, height) <= _LARGEST_SIDE:
+            raise EdgeError(f"the frames are {width}x{height}; a side must be {_SMALLEST_SIDE} to {_LARGEST_SIDE}")
+        pooling = max(1, min(round(side / wanted), min(width, height) // STRIDE))
+        return Preprocess(width, height, channels, "stretch", "area"), pooling
+    side, stretch = min(wanted, side), math.sqrt(statistics.median(width / height for width, height in sizes))
+    width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
+    return Preprocess(width, height, channels, "stretch", "area"), 1

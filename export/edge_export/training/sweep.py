@@ -1,0 +1,80 @@
+"""Checks a bundle's ranges: drift that they let in must not make defective parts pass."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import cast
+
+import cv2
+import msgspec
+import numpy as np
+
+from edge.evaluation.verdicts import AS_SAVED, Labelled
+from edge.frame import Image
+from edge.inspector import Inspector
+from edge_export.convert.samples import read_images, spread
+from edge_export.source import Floats
+
+MOST_RISE = 0.01
+_MOST_IMAGES = 200
+
+
+class Step(msgspec.Struct, frozen=True):
+    """What became of the defective images under one condition. The rest failed, as they should."""
+
+    condition: str
+    images: int
+    escapes: int
+    errors: int
+
+
+def _conditions() -> dict[str, Callable[[Image], object]]:
+    rng = np.random.default_rng(0)
+
+    @functools.lru_cache(1)
+    def noise(shape: tuple[int, ...]) -> Floats:
+        return rng.standard_normal(shape, np.float32)
+
+    def noisy(sigma: float, image: Image) -> object:
+        return cv2.addWeighted(image, 1, noise(image.shape), sigma, 0, dtype=cv2.CV_8U)
+
+    def blurred(sigma: float, image: Image) -> Image:
+        return cast(Image, cv2.GaussianBlur(image, (0, 0), sigma))
+
+    return {
+        AS_SAVED: lambda image: image,
+        **{
+            f"light x{gain}": functools.partial(cv2.convertScaleAbs, alpha=gain)
+            for gain in (0.6, 0.7, 0.8, 1.2, 1.3, 1.4)
+        },
+        **{f"noise sigma {sigma}": functools.partial(noisy, sigma) for sigma in (4, 6, 8)},
+        **{f"blur sigma {sigma}": functools.partial(blurred, sigma) for sigma in (1, 2, 3)},
+        # A lens out of focus leaves the sensor's noise as it was, which hides the blur from the ranges.
+        "blur 2, noise 1": lambda image: noisy(1, blurred(2, image)),
+    }
+
+
+def sweep(inspector: Inspector, items: Sequence[Labelled], pixel_format: str | None) -> list[Step]:
+    paths = spread([item.path for item in items if item.defective], _MOST_IMAGES)
+    conditions = _conditions()
+    verdicts = Counter(
+        (name, inspector.inspect(cast(Image, change(image))).verdict)
+        for image in read_images(paths, inspector.bundle.manifest.preprocess, pixel_format)
+        for name, change in conditions.items()
+    )
+    return [Step(name, len(paths), verdicts[name, "pass"], verdicts[name, "error"]) for name in conditions]
+
+
+def unsafe(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if step.escapes - steps[0].escapes > MOST_RISE * step.images]
+
+
+def sweep_as_text(steps: Sequence[Step]) -> str:
+    lines = [f"Stronger drift, on {steps[0].images} defective validation images:", "condition        escapes  errors"]
+    lines += [f"{step.condition:15}  {step.escapes:7}  {step.errors:6}" for step in steps]
+    if risky := [step.condition for step in unsafe(steps)]:
+        lines.append(
+            f"WARNING: inside the validated ranges, more defective parts pass under {'; '.join(risky)}. "
+            "Train for more steps or on more images, or choose another model."
+        )
+    return "\n".join(lines)
