@@ -1,5 +1,7 @@
 """The ZeroMQ sockets: requests in, replies and published results out."""
 
+import socket as unix
+from pathlib import Path
 from typing import cast
 
 import zmq
@@ -69,6 +71,8 @@ class Sockets:
         self._context.term()
 
     def _bind(self, kind: int, endpoint: str, cut_off_bytes: int) -> zmq.Socket[bytes]:
+        if endpoint.startswith("ipc://"):
+            _require_vacant(Path(endpoint.removeprefix("ipc://")))
         socket = self._context.socket(kind)
         socket.set(zmq.RCVHWM, _UNREAD_FRAMES)
         socket.set(zmq.SNDHWM, _UNSENT_RESULTS)
@@ -84,6 +88,15 @@ class Sockets:
             cause = zmq.strerror(error.errno) if error.errno else error
             raise EdgeError(f"cannot listen on {endpoint}: {cause}; choose another address") from error
         return socket
+
+
+def _require_vacant(path: Path) -> None:
+    """ZeroMQ deletes whatever is at an ipc path, even the socket of a station that is running."""
+    if path.exists() and not path.is_socket():
+        raise EdgeError(f"cannot listen on ipc://{path}: a file is there; choose another address")
+    with unix.socket(unix.AF_UNIX) as probe:
+        if path.exists() and probe.connect_ex(str(path)) == 0:
+            raise EdgeError(f"cannot listen on ipc://{path}: Address already in use; choose another address")
 
 
 def bound_address(socket: zmq.Socket[bytes]) -> str:

@@ -237,3 +237,13 @@ def test_a_taken_port_stops_the_start_but_not_the_check(demo_bundle, tmp_path):
         (tmp_path / "station.toml").write_text(f'publish = "tcp://{address}"\n[access]\nallow = ["127.0.0.1"]')
         assert address in run(*serve, tmp_path / "station.toml", status=2).stderr
         assert run(*serve, "--bind", f"tcp://{address}", "--check").stdout.startswith("ok: bundle")
+
+
+def test_an_ipc_address_is_not_taken_from_a_station_or_a_file(start, demo_bundle, good, tmp_path):
+    address = f"ipc://{tmp_path}/in"
+    station = start(flags=(*FREE_PORTS, "--bind", address))
+    (tmp_path / "notes").write_text("mine")
+    for taken, cause in ((address, "already in use"), (f"ipc://{tmp_path}/notes", "a file is there")):
+        assert cause in run("edge", "serve", "--bundle", demo_bundle, *FREE_PORTS, "--bind", taken, status=2).stderr
+    assert station.connect(address=address).ask(request(good))["verdict"] == "pass"
+    assert (tmp_path / "notes").read_text() == "mine"
