@@ -82,7 +82,7 @@ class Inspector:
         started = monotonic()
         image = self._image_of(frame)
         placement = canvas.draw(image)
-        health.check(health.measure(canvas.picture, image.shape[1] / image.shape[0]), self.bundle.manifest.ranges)
+        health.screen(canvas.picture, image.shape[1] / image.shape[0], self.bundle.manifest.ranges)
         prepared = described = monotonic()
         timings = {"queue": _milliseconds(frame.arrived, started), "preprocess": _milliseconds(started, prepared)}
         if inputs.has_descriptors:

@@ -13,6 +13,7 @@ Ranges = dict[str, tuple[float, float]]
 
 _SAMPLED_ROWS = 64
 _FLAT_CONTRAST = 0.5
+_TORN_SHARE = 0.125
 # Sensor noise gives a covered or blinded camera some contrast.
 _DARK, _BRIGHT, _NOISE_CONTRAST = 16.0, 245.0, 8.0
 _NOISE_FROM_DIAGONAL_DETAIL = math.sqrt(math.pi / 2) / 2
@@ -64,6 +65,21 @@ def check(health: Health, ranges: Ranges) -> None:
             for name in outside
         )
         raise FrameError("; ".join(faults), "out_of_range")
+
+
+def screen(picture: Image, aspect: float, ranges: Ranges) -> None:
+    """Raises unless the resized frame may be judged."""
+    health = measure(picture, aspect)
+    check(health, ranges)
+    # With no range to go by. A scene that is black by design is black from its first row.
+    if not ranges and health.flat_rows >= _TORN_SHARE and picture[0].any():
+        black = 1 - picture.reshape(len(picture), -1).any(axis=1).mean()
+        if black >= _TORN_SHARE:
+            raise FrameError(
+                f"{black:.0%} of the frame's rows are pure black, as when a transfer loses packets; "
+                "if the line's frames look like this, export the bundle with --images",
+                "blank_frame",
+            )
 
 
 def _looks_blank(health: Health) -> bool:

@@ -124,3 +124,30 @@ def test_folders_skip_clutter_but_no_image(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(EdgeError, match="holds no images"):
         find_images([tmp_path / "empty"])
+
+
+@pytest.mark.parametrize("compression", ["tiff_adobe_deflate", "tiff_lzw"])
+def test_a_tiff_with_a_hole_is_refused(compression):
+    data = bytearray(saved(cv2.resize(RGB, (640, 480)), "TIFF", compression=compression))
+    data[len(data) // 4 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 4)
+    with pytest.raises(FrameError, match="damaged"):
+        decode(bytes(data))
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0II*\0", b"Exif\0\0garbage and more garbage"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_unreadable_exif_is_ignored(kind, exif):
+    np.testing.assert_array_equal(decode(saved(RGB, kind, exif=exif)), decode(saved(RGB, kind)))
+
+
+@pytest.mark.parametrize("white", [127, 1023, 4095, 32767, 65535])
+def test_a_pgm_is_scaled_by_its_maximum(white):
+    values = (GRAY * (white / 255)).round().astype(">u2" if white > 255 else np.uint8)
+    assert np.abs(decode(b"P5 64 48 %d\n" % white + values.tobytes()).astype(int) - GRAY).max() <= 1
+
+
+def test_tiffs_with_a_thumbnail_or_white_at_zero():
+    thumbnail = PIL.Image.fromarray(GRAY[:16, :16])
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    np.testing.assert_array_equal(decode(saved(GRAY, "TIFF", save_all=True, append_images=[thumbnail])), GRAY)
+    np.testing.assert_array_equal(decode(saved(~GRAY * np.uint16(257), "TIFF", tiffinfo={262: 0})), GRAY)

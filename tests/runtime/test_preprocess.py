@@ -59,3 +59,12 @@ def test_a_bundle_validated_on_dark_scenes_takes_them_and_no_others():
     with pytest.raises(FrameError, match="brightness is 1") as raised:
         health.check(health.measure(noisy(150, 30), 1), ranges)
     assert raised.value.reason == "out_of_range"
+
+
+def test_without_ranges_a_torn_frame_is_refused_but_a_black_background_is_not():
+    picture = noisy(120, 30)
+    picture[200:] = 0
+    with pytest.raises(FrameError, match="22% of the frame's rows are pure black"):
+        health.screen(picture, 1, {})
+    picture[:20] = 0
+    health.screen(picture, 1, {})
