@@ -31,6 +31,26 @@ class CapsNet(nn.Module):
         return self.decoder(capsules.flatten(1)), capsules.squeeze(1)
 
 
+class Endings(nn.Module):
+    """Capsules of fixed lengths, returned in the ways that people return them."""
+
+    def __init__(self, ending, lengths, reverse=False):
+        super().__init__()
+        self.ending = ending
+        self.stem = nn.Conv2d(1, 1, 3)
+        self.lengths = torch.tensor(lengths[::-1] if reverse else lengths)
+
+    def forward(self, pixels):
+        capsules = self.lengths[None, :, None] * torch.tensor([0.6, 0.8]) + 1e-6 * self.stem(pixels).mean()
+        lengths = (capsules**2).sum(-1) ** 0.5
+        return {
+            "softmax": lambda: lengths.softmax(-1),
+            "guarded": lambda: lengths + 1e-7,
+            "masked": lambda: (capsules, torch.eye(len(self.lengths)).index_select(0, lengths.argmax(1).data)),
+            "two heads": lambda: {"logits": -lengths, "capsules": capsules},
+        }[self.ending]()
+
+
 def colour_net(outputs=3, last=None, gain=1):
     torch.manual_seed(0)
     first = nn.Conv2d(3, 8, 3, 2, 1)

@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import sys
 
+import own_models
 import pytest
-import yolov5_checkpoints
+import torch
 from helpers import command
 
 # What a user's shell may hold: no CI marker, and ONNX Runtime's telemetry asked for.
@@ -44,5 +45,8 @@ def test_the_runtime_stays_silent(traced, demo_bundle):
 
 
 def test_an_int8_export_stays_silent(traced, parts_folder, tmp_path):
-    checkpoint = yolov5_checkpoints.save_tiny_detector(tmp_path / "best.pt", objectness=-8)
-    assert traced(command("edge-export"), checkpoint, "-o", tmp_path / "b", "--int8", "--images", parts_folder) == []
+    torch.export.save(
+        torch.export.export(own_models.colour_net().eval(), (torch.zeros(1, 3, 32, 32),)), tmp_path / "m.pt2"
+    )
+    options = ["--labels", "a,b,ok", "--threshold", "0.01", "--int8", "--images", parts_folder]
+    assert traced(command("edge-export"), tmp_path / "m.pt2", "-o", tmp_path / "b", *options) == []

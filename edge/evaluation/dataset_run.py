@@ -34,4 +34,4 @@ def evaluate_dataset(
 def _good_folders(folders: Sequence[str], task: Task, named: Sequence[str]) -> Sequence[str]:
     if not named and (set(folders) <= set(task.labels)):
         return task.good
-    return good_labels(folders, named)
+    return good_labels(folders, named, all_may_be_good=True)

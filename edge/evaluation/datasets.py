@@ -36,13 +36,15 @@ def sounds_good(label: str) -> bool:
     return bool(_GOOD_WORDS.intersection(words)) and not _BAD_WORDS.intersection(words)
 
 
-def good_labels(labels: Sequence[str], named: Sequence[str] = ()) -> tuple[str, ...]:
+def good_labels(labels: Sequence[str], named: Sequence[str] = (), *, all_may_be_good: bool = False) -> tuple[str, ...]:
     """The labels that the user named, or else the only one that sounds like a good part."""
     if unknown := [label for label in named if label not in labels]:
         raise EdgeError(f"--good is {unknown[0]!r}, but the classes are {listed(labels)}")
     good = tuple(dict.fromkeys(named)) or tuple(filter(sounds_good, labels))
     if not named and len(good) != 1:
         raise EdgeError(f"cannot tell which of {listed(labels)} is the good class; name it with --good LABEL")
+    if len(good) == len(labels) and not all_may_be_good:
+        raise EdgeError(f"every class ({listed(labels)}) is good, so no part could fail")
     return good
 
 

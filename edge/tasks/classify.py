@@ -14,7 +14,7 @@ _LEAST_TOTAL = 0.2
 
 class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
     scores: Scores
-    """What the model's values are. Capsule lengths, like probabilities, are divided by their sum."""
+    """What the model's values are."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -25,7 +25,7 @@ class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
         return [(1, len(self.labels))]
 
     def evidence(self, outputs: Outputs, placement: Placement) -> Evidence:
-        """The score is the defect labels' share of the whole; the label is the best that fits the verdict."""
+        """The score weighs the defects against the best good label, so it is 0.5 or more whenever a defect leads."""
         require_finite(outputs)
         weights: list[float] = outputs[0][0].tolist()
         if self.scores == "logits":
@@ -35,6 +35,7 @@ class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
         defects: list[tuple[float, str]] = []
         for weight, label in zip(weights, self.labels, strict=True):
             (good if label in self.good else defects).append((max(weight, 0.0), label))
-        in_favour = sum(weight for weight, _ in good)
-        score = 1 - in_favour / max(in_favour + sum(weight for weight, _ in defects), _LEAST_TOTAL)
+        # Probabilities of defects add up. Capsule lengths do not: each absent class may still be 0.1 long.
+        against = max(defects)[0] if self.scores == "lengths" else sum(weight for weight, _ in defects)
+        score = 1 - max(good)[0] / max(max(good)[0] + against, _LEAST_TOTAL)
         return Evidence(score, max(good if decide(score, self.threshold) == "pass" else defects)[1])

@@ -83,3 +83,8 @@ def test_each_yolov5_family_builds_an_engine_into_the_cache(export, tmp_path, fa
     run("edge", "build", tmp_path / "b", env={"CACHE_DIRECTORY": str(tmp_path / "cache")})
     (engine,) = (tmp_path / "cache" / "engines").iterdir()
     assert engine.stat().st_size > 10_000
+
+
+def test_int8_needs_defects_to_be_checked_on(export, parts_folder, tmp_path):
+    blind = yolov5_checkpoints.save_tiny_detector(tmp_path / "best.pt", objectness=-8)
+    assert "3 defective parts" in export(blind, tmp_path / "b", "--int8", "--images", parts_folder, status=2)

@@ -70,8 +70,8 @@ def test_every_normalisation_folds_exactly(channels, rule):
 def test_only_an_earlier_bundle_is_replaced(tmp_path):
     make_bundle(source_with(), tmp_path / "b")
     make_bundle(source_with(), tmp_path / "b")
-    (tmp_path / "b" / "notes.txt").write_text("mine")
+    (tmp_path / "b" / ".notes").write_text("mine")
     for folder in (tmp_path / "b", tmp_path):
         with pytest.raises(EdgeError, match="not part of a bundle"):
             make_bundle(source_with(), folder)
-    assert (tmp_path / "b" / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "b" / ".notes").read_text() == "mine"

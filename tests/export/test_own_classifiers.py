@@ -98,3 +98,26 @@ def test_a_program_saved_in_training_mode_is_refused(export, tmp_path):
 )
 def test_a_wrong_description_names_the_cause(export, weights, tmp_path, options, cause):
     assert cause in export(weights, tmp_path / "b", *options, status=2)
+
+
+def export_ending(export, folder, ending, *options, status=0):
+    torch.save(own_models.Endings(ending, []).state_dict(), folder / "weights.pth")
+    model = ("--model", "own_models:Endings", "--arg", f"ending={ending}", "--arg", "lengths=[0.9,0.1,0.1,0.1,0.1]")
+    described = ("--imgsz", 32, "--labels", "ok,a,b,c,d")
+    return export(folder / "weights.pth", folder / "b", *model, *described, *options, status=status)
+
+
+@pytest.mark.parametrize(("ending", "expected"), [("softmax", 0), ("guarded", 0.1), ("masked", 0.1)])
+def test_capsule_lengths_are_recognised_however_they_are_returned(export, tmp_path, ending, expected):
+    export_ending(export, tmp_path, ending, "--arg", "reverse=false")
+    assert score(tmp_path / "b") == pytest.approx(expected, abs=1e-4)
+
+
+def test_two_outputs_that_may_disagree_need_a_choice(export, tmp_path):
+    assert "--output-index" in export_ending(export, tmp_path, "two heads", status=2)
+
+
+def test_averaged_weights_are_preferred(export, tmp_path):
+    state = own_models.CapsNet().state_dict()
+    torch.save({"model": {key: value * np.nan for key, value in state.items()}, "model_ema": state}, tmp_path / "w.pth")
+    assert "weights: model_ema" in export(tmp_path / "w.pth", tmp_path / "b", *CAPSNET)

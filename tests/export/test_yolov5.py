@@ -116,7 +116,7 @@ def test_the_size_is_that_of_the_training(path, options, side, origin):
     assert (source.preprocess.shape, source.origin["size"]) == ((side, side, 3), origin)
 
 
-@pytest.mark.parametrize(("size", "nearest"), [((100, 64), "96x64"), ((0, 3), "16x16"), ((64, 9600), "64x8192")])
+@pytest.mark.parametrize(("size", "nearest"), [((100, 64), "64x96"), ((0, 3), "16x16"), ((64, 9600), "8192x64")])
 def test_a_size_off_the_stride_is_refused(path, size, nearest):
     with pytest.raises(ExportError, match=f"stride, 16.*nearest is {nearest}"):
         load_yolov5(save_tiny_detector(path), size)

@@ -102,7 +102,7 @@ def test_labels_are_given_or_numbered_when_the_file_has_none(path, detector):
 
 
 def test_sizes_are_checked(path, detector):
-    with pytest.raises(ExportError, match="fixed at 64x96"):
+    with pytest.raises(ExportError, match="fixed at 96x64"):
         load_yolov5_onnx(save_onnx(path, detector), (128, 128))
     with pytest.raises(ExportError, match="nearest is 96x96"):
         load_yolov5_onnx(save_onnx(path, detector, dynamic=True), (100, 100))

@@ -24,6 +24,16 @@ replace = msgspec.structs.replace
 
 
 @pytest.fixture(scope="module")
+def demo_bundle(demo_bundle, tmp_path_factory):
+    """Without its record of training images, like a model that was trained elsewhere."""
+    copy = shutil.copytree(demo_bundle, tmp_path_factory.mktemp("bundle") / "copy")
+    manifest = msgspec.json.decode((copy / "manifest.json").read_bytes())
+    del manifest["sha256"]["training-images.txt"]
+    (copy / "manifest.json").write_bytes(msgspec.json.encode(manifest))
+    return copy
+
+
+@pytest.fixture(scope="module")
 def inspector(demo_bundle):
     with Inspector(demo_bundle, "onnxruntime") as opened:
         yield opened

@@ -22,7 +22,12 @@ def test_classifier_scores():
     assert classify([0, math.log(8), 0], "logits") == (pytest.approx(0.2), "ok")
     assert classify([1000, 0, 0], "logits") == (1, "crack")
     assert classify([0.25, 0.4, 0.35], "probabilities") == (pytest.approx(0.6), "dent")
-    assert classify([0.05, 0.9, 0.05], "lengths") == (pytest.approx(0.1), "ok")
+    assert classify([0.1, 0.9, 0.1], "lengths") == (pytest.approx(0.1), "ok")
+
+
+def test_several_good_labels_cannot_outvote_a_leading_defect():
+    task = Classify(labels=("red", "blue", "crack"), good=("red", "blue"), threshold=0.5, scores="probabilities")
+    assert task.evidence([np.float32([[0.3, 0.3, 0.4]])], PLACEMENT)[:2] == (pytest.approx(4 / 7), "crack")
 
 
 @pytest.mark.parametrize("lengths", [[0, 0, 0], [0.001, 0.02, 0.001]])

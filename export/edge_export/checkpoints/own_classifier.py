@@ -1,7 +1,7 @@
 """Reduces whatever a user's classifier returns to one value per label, and works out what the values mean."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import onnx
@@ -10,9 +10,11 @@ from torch import Tensor
 
 from edge.imaging.preprocess import Preprocess
 from edge.tasks.classify import Classify, Scores
+from edge_export.convert.graphs import Editor
 from edge_export.convert.tracing import run_module, to_onnx
 from edge_export.source import ExportError, Normalisation, Source, first_line
 
+_LARGEST_GUARD = 1e-4
 _RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast", "CastLike", "Transpose"}
 _MEANING_OF_LAST_OPERATOR: dict[str, Scores] = {
     **dict.fromkeys(("Gemm", "MatMul", "Add", "Conv", "LogSoftmax", "BatchNormalization"), "logits"),
@@ -27,15 +29,22 @@ class _PerLabel(torch.nn.Module):
     def __init__(self, network: torch.nn.Module, index: int) -> None:
         super().__init__()
         self.network, self.index = network, index
-        self.complete_pair: Scores | None = None
+        self.finish: Callable[[Tensor], Tensor] | None = None
         self.training = False  # not eval(), which a torch.export module refuses
 
     def forward(self, pixels: Tensor) -> Tensor:
         values = _tensors_in(self.network(pixels))[self.index].squeeze()
         row = (torch.linalg.vector_norm(values, dim=1) if values.ndim == 2 else values).reshape(1, -1)
-        if self.complete_pair:
-            return torch.cat([row * 0 if self.complete_pair == "logits" else 1 - row, row], dim=1)
-        return row
+        return self.finish(row) if self.finish else row
+
+
+def _complete_pair(scores: Scores, row: Tensor) -> Tensor:
+    return torch.cat([row * 0 if scores == "logits" else 1 - row, row], dim=1)
+
+
+def _undo_softmax(row: Tensor) -> Tensor:
+    """The lengths less the shortest. A softmax of numbers below 1 is never confident, so it is no probability."""
+    return row.log() - row.log().amin(1, keepdim=True)
 
 
 def _tensors_in(result: Any) -> list[Tensor]:
@@ -57,44 +66,62 @@ def classifier_source(
     shape = (1, normalisation.channels, spec.height, spec.width)
     try:
         with torch.no_grad():
-            shapes = [list(output.squeeze().shape) for output in _tensors_in(network(torch.rand(shape)))]
+            outputs = [output.squeeze() for output in _tensors_in(network(torch.rand(shape)))]
     except Exception as error:  # the user's code
         raise ExportError(
             f"the model does not run on a {'x'.join(map(str, shape))} input: {first_line(error)}; "
             "check --imgsz and --order"
         ) from error
-    index = _choose_output(shapes, len(labels), output_index)
+    index = _choose_output(outputs, len(labels), output_index)
     module = _PerLabel(network, index)
     graph = to_onnx(module, shape)
-    scores = scores or _meaning(graph)
-    if not shapes[index]:
-        module.complete_pair = scores
+    last, before, *_ = *_last_operators(graph), "", ""
+    if not scores and last == "Softmax" and _MEANING_OF_LAST_OPERATOR.get(before) == "lengths":
+        scores, module.finish = "lengths", _undo_softmax
+    if not (scores := scores or _MEANING_OF_LAST_OPERATOR.get(last)):
+        raise ExportError("cannot tell what the model's outputs are; say with --scores logits|probabilities|lengths")
+    if not outputs[index].ndim:
+        module.finish = functools.partial(_complete_pair, scores)
+    if module.finish:
         graph = to_onnx(module, shape)
     task = Classify(labels=labels, good=good, threshold=0.5, scores=scores)
     origin = {"format": "pytorch", "output": str(index)}
     return Source(graph, functools.partial(run_module, module), task, spec, normalisation, origin)
 
 
-def _choose_output(shapes: list[list[int]], labels: int, named: int | None) -> int:
+def _choose_output(outputs: list[Tensor], labels: int, named: int | None) -> int:
+    shapes = [list(output.shape) for output in outputs]
     fitting = [index for index, shape in enumerate(shapes) if shape[:1] == [labels] and len(shape) <= 2]
     fitting = fitting or [index for index, shape in enumerate(shapes) if not shape and labels == 2]
     if named is not None:
         fitting = [index for index in fitting if index == named]
     if not fitting:
-        chosen = "none of them" if named is None else f"number {named} does not"
-        raise ExportError(f"the model's outputs have shapes {shapes}; {chosen} fits {labels} labels")
-    # Capsule networks often return their vectors and, further on, the one-hot mask made from them.
-    vectors = [index for index in fitting if len(shapes[index]) == 2]
-    if len(vectors or fitting) > 1:
+        chosen = "none of them fits" if named is None else f"number {named} does not fit"
+        raise ExportError(f"the model's outputs have shapes {shapes}; {chosen} {labels} labels")
+    vectors = [outputs[index] for index in fitting if outputs[index].ndim == 2]
+    fitting = [index for index in fitting if not any(_restates(outputs[index], capsules) for capsules in vectors)]
+    if len(fitting) > 1:
         raise ExportError(f"outputs {fitting} could each hold the class scores; choose with --output-index")
-    return (vectors or fitting)[0]
+    return fitting[0]
 
 
-def _meaning(graph: onnx.ModelProto) -> Scores:
-    producers = {name: node for node in graph.graph.node for name in node.output}
-    node = producers.get(graph.graph.output[0].name)
-    while node is not None and node.op_type in _RESHAPING:
-        node = producers.get(node.input[0])
-    if node is None or node.op_type not in _MEANING_OF_LAST_OPERATOR:
-        raise ExportError("cannot tell what the model's outputs are; say with --scores logits|probabilities|lengths")
-    return _MEANING_OF_LAST_OPERATOR[node.op_type]
+def _restates(values: Tensor, capsules: Tensor) -> bool:
+    """Capsule networks often return their vectors and also the lengths, or the decoder's one-hot mask."""
+    lengths = capsules.norm(dim=1)
+    forms = (lengths, lengths.softmax(0), torch.eye(len(lengths))[lengths.argmax()])
+    return values.ndim == 1 and any(torch.allclose(values.float(), form, atol=1e-3) for form in forms)
+
+
+def _last_operators(graph: onnx.ModelProto) -> list[str]:
+    """From the output backwards along each first input, without reshaping or the adding of one constant number."""
+    editor = Editor(graph)
+    producers = {name: node for node in editor.nodes for name in node.output}
+    operators: list[str] = []
+    name = editor.outputs[0]
+    while (node := producers.get(name)) and node.input and len(operators) < 2:
+        fixed = [editor.constants[name] for name in node.input if name in editor.constants]
+        guard = node.op_type == "Add" and fixed and fixed[0].size == 1 and abs(fixed[0].item()) <= _LARGEST_GUARD
+        if node.op_type not in _RESHAPING and not guard:
+            operators.append(node.op_type)
+        name = next((name for name in node.input if name not in editor.constants), "")
+    return operators

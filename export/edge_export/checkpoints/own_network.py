@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import logging
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +25,7 @@ class Network(NamedTuple):
     channels: int | None
     size: tuple[int, int] | None
     """Height and width, where the file fixes them."""
+    origin: dict[str, str]
 
 
 def load_program(path: Path) -> Network:
@@ -44,7 +46,7 @@ def load_program(path: Path) -> Network:
     batch, channels, height, width = (side if isinstance(side, int) else None for side in shapes[0])
     if batch not in (None, 1):
         raise ExportError(f"{path} is fixed to batches of {batch}; export it with an example batch of 1")
-    return Network(program.module(check_guards=False), channels, (height, width) if height and width else None)
+    return Network(program.module(check_guards=False), channels, (height, width) if height and width else None, {})
 
 
 def _is_in_training_mode(node: torch.fx.Node) -> bool:
@@ -67,12 +69,15 @@ def load_class(import_path: str, arguments: Mapping[str, Any], weights: Path) ->
         raise ExportError(f"cannot make {import_path}: {type(error).__name__}: {first_line(error)}{hint}") from error
     if not isinstance(module, torch.nn.Module):
         raise ExportError(f"{import_path} gave a {type(module).__name__}, not a torch.nn.Module")
+    entry, state = _choose_weights(_read_weights(weights))
     try:
-        module.load_state_dict(_without_wrappers(_read_weights(weights), set(module.state_dict())))
+        module.load_state_dict(_without_wrappers(state, set(module.state_dict())))
     except RuntimeError as error:
         raise ExportError(f"{weights} does not fit {import_path}: {' '.join(str(error).split())[:600]}") from error
     first = next((layer for layer in module.modules() if isinstance(layer, torch.nn.Conv2d)), None)
-    return Network(module.cpu().float().eval(), first.in_channels if first else None, None)
+    call = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+    origin = {"model": f"{name}({call})", "weights": entry}
+    return Network(module.cpu().float().eval(), first.in_channels if first else None, None, origin)
 
 
 def _read_weights(path: Path) -> dict[str, Any]:
@@ -84,7 +89,21 @@ def _read_weights(path: Path) -> dict[str, Any]:
     checkpoint = load_checkpoint(path)
     if not isinstance(checkpoint, dict):
         raise ExportError(f"{path} holds a pickled model; save its weights with torch.save(model.state_dict(), ...)")
-    return next((checkpoint[key] for key in _WEIGHT_KEYS if isinstance(checkpoint.get(key), dict)), checkpoint)
+    return checkpoint
+
+
+def _choose_weights(checkpoint: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Averaged weights where there are any: they are the ones that a trainer validates."""
+    tables = {
+        str(key): value
+        for key, value in checkpoint.items()
+        if isinstance(value, dict) and any(map(torch.is_tensor, value.values()))
+    }
+    averaged = [key for key in tables if "ema" in re.split("[_.-]", key.lower())]
+    chosen = averaged or [key for key in _WEIGHT_KEYS if key in tables] or list(tables)
+    if len(chosen) > 1:
+        raise ExportError(f"the checkpoint has weights under {' and '.join(chosen)}; save only those to export")
+    return (chosen[0], tables[chosen[0]]) if chosen else ("the whole file", checkpoint)
 
 
 def _without_wrappers(weights: dict[str, Any], wanted: set[str]) -> dict[str, Any]:

@@ -61,8 +61,6 @@ def load_source(request: Request) -> Source:
         raise ExportError(f"--labels names {len(labels)} classes; the model has {len(source.task.labels)}")
     renamed = dict(zip(source.task.labels, labels, strict=True))
     good = good_labels(labels, request.good) if request.good else tuple(renamed[label] for label in source.task.good)
-    if set(good) == set(labels):
-        raise ExportError("every class is named as good, so no part could fail")
     return dataclasses.replace(
         source,
         task=msgspec.structs.replace(source.task, labels=labels, good=good, **request.given("threshold", "iou")),
@@ -95,8 +93,6 @@ def _load_own(request: Request) -> Source:
     if not request.labels:
         raise ExportError("name the model's classes in its own order, as in --labels defective,good")
     good = good_labels(request.labels, request.good)
-    if len(good) == len(request.labels):
-        raise ExportError("every class is named as good, so no part could fail")
     if request.model:
         network = own_network.load_class(request.model, request.arg or {}, request.checkpoint)
     else:
@@ -115,4 +111,5 @@ def _load_own(request: Request) -> Source:
     spec = Preprocess(size[1], size[0], 1 if order == "gray" else 3, **geometry)
     if request.crop_fraction and spec.fit != "crop":
         raise ExportError("--crop-fraction needs --fit crop")
-    return classifier_source(network.module, spec, rule, request.labels, good, request.output_index, request.scores)
+    source = classifier_source(network.module, spec, rule, request.labels, good, request.output_index, request.scores)
+    return dataclasses.replace(source, origin=source.origin | network.origin)

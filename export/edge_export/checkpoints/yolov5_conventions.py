@@ -42,8 +42,8 @@ def choose_size(requested: Size | None, trained: Size | None, stride: int, *, de
     height, width = (min(max(int(side / stride + 0.5), 1) * stride, _LARGEST_SIDE) for side in requested)
     if (height, width) != requested:
         raise ExportError(
-            f"the size is {requested[0]}x{requested[1]}, but each side must be a multiple of this network's largest "
-            f"stride, {stride}, up to {_LARGEST_SIDE}; the nearest is {height}x{width}"
+            f"the size is {requested[1]}x{requested[0]}, but each side must be a multiple of this network's largest "
+            f"stride, {stride}, up to {_LARGEST_SIDE}; the nearest is {width}x{height}"
         )
     return requested, "requested"
 

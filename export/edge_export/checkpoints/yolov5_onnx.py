@@ -103,7 +103,7 @@ def _check_kind(model: onnx.ModelProto, image: str, heads: list[str]) -> None:
 def _fixed_size(requested: Size | None, height: int, width: int) -> Size:
     if requested not in (None, (height, width)):
         raise ExportError(
-            f"its size is fixed at {height}x{width}; for another, export from the .pt checkpoint or a --dynamic file"
+            f"its size is fixed at {width}x{height}; for another, export from the .pt checkpoint or a --dynamic file"
         )
     return height, width
 

@@ -66,6 +66,8 @@ def export(output: Path, images: Path | None, int8: bool, pixel_format: str | No
     source = load_source(Request(**settings))
     click.echo(_describe(source))
     make_bundle(source, output, files, pixel_format=pixel_format, int8=int8, say=click.echo)
+    if not (files or source.ranges):
+        click.echo("Export with --images DIR, and the bundle will also refuse frames whose light or focus has changed.")
 
 
 def _describe(source: "Source") -> str:
@@ -78,5 +80,6 @@ def _describe(source: "Source") -> str:
         f"{kind} of {listed(task.labels)}; good: {listed(task.good) or 'none'}; threshold {task.threshold:g}\n"
         f"Frames: {'gray' if spec.channels == 1 else 'colour'}, {spec.fit} to {spec.width}x{spec.height} "
         f"({spec.interpolation}). Network: {rule.order}, scale {rule.scale:.6g}, mean {list(rule.mean)}, "
-        f"std {list(rule.std)}"
+        f"std {list(rule.std)}\n"
+        "From " + ", ".join(f"{key}: {value}" for key, value in source.origin.items())
     )

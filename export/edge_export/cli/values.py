@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+_KEYWORDS = {"true": True, "false": False, "none": None, "null": None}
+
 
 def input_size(value: object) -> tuple[int, int]:
     """From 640 or 640x480 (width by height) to height and width."""
@@ -41,7 +43,7 @@ def keyword_arguments(ctx: click.Context, option: click.Parameter, pairs: tuple[
         try:
             arguments[name] = ast.literal_eval(text)
         except (ValueError, SyntaxError):
-            arguments[name] = text
+            arguments[name] = _KEYWORDS.get(text.lower(), text)
     return arguments or None
 
 

@@ -23,7 +23,7 @@ from edge_export.convert.rewrites import split_concatenations, streamline
 from edge_export.convert.samples import Sample, spread
 from edge_export.source import ExportError, Source
 
-LEAST_INT8_IMAGES = 8
+LEAST_INT8_IMAGES, LEAST_INT8_DEFECTS = 8, 3
 _RANGE_SAMPLES = 32
 _REFERENCE_SAMPLES = 3
 # bf16 is the f32 graph, which OpenVINO lowers as it compiles.
@@ -64,6 +64,12 @@ def make_bundle(
     checked_on = f"{len(pictures)} {'given' if images else 'generated'} images, a black frame and a saturated one"
     say(f"Comparing with the original model on {checked_on}")
     gate = Gate(source, pictures + blanks)
+    failing = sum(score >= source.task.threshold for score in gate.scores()[: len(pictures)])
+    if int8 and failing < LEAST_INT8_DEFECTS:
+        raise ExportError(
+            f"the model fails {failing} of the images; to check that INT8 still finds defects, "
+            f"--images needs at least {LEAST_INT8_DEFECTS} defective parts"
+        )
 
     full = streamline(with_bundle_inputs(source))
     graphs: dict[Precision, onnx.ModelProto] = {"f32": split_concatenations(full)}

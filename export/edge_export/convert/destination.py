@@ -6,8 +6,9 @@ from pathlib import Path
 
 from edge.bundle import MANIFEST, Bundle
 from edge.errors import BundleError
-from edge.imaging.files import is_clutter
 from edge_export.source import ExportError
+
+_LEFT_BY_FILE_MANAGERS = (".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 
 def check_destination(path: Path) -> None:
@@ -19,8 +20,8 @@ def check_destination(path: Path) -> None:
             ours = {MANIFEST, *Bundle.open(path).manifest.sha256}
         except BundleError:
             ours = set()
-        others = [entry for entry in path.iterdir() if entry.is_dir() or not is_clutter(entry.name)]
-        if foreign := sorted({entry.name for entry in others} - ours):
+        names = {entry.name for entry in path.iterdir() if not entry.name.startswith(_LEFT_BY_FILE_MANAGERS)}
+        if foreign := sorted(names - ours):
             raise ExportError(f"{path} holds {foreign[0]}, which is not part of a bundle; choose another folder")
     path.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=path.resolve().parent).close()

@@ -1,6 +1,7 @@
 """PyTorch modules to ONNX."""
 
 import logging
+import unittest.mock
 import warnings
 
 import onnx
@@ -10,6 +11,8 @@ import torch
 from edge_export.source import ExportError, Floats, first_line
 
 OPSET = 18  # the newest that both PyTorch's exporter and TensorRT 10.3 handle well
+# Many capsule networks read `tensor.data`, which the exporter cannot trace.
+_TRACEABLE_DATA = property(torch.Tensor.detach, vars(torch._C.TensorBase)["data"].__set__)
 
 
 def to_onnx(module: torch.nn.Module, *input_shapes: tuple[int, ...]) -> onnx.ModelProto:
@@ -18,7 +21,7 @@ def to_onnx(module: torch.nn.Module, *input_shapes: tuple[int, ...]) -> onnx.Mod
         logging.getLogger(chatty).setLevel(logging.ERROR)
     examples = tuple(torch.zeros(shape) for shape in input_shapes)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), unittest.mock.patch.object(torch.Tensor, "data", _TRACEABLE_DATA, create=True):
             warnings.simplefilter("ignore")
             # The exporter's own optimiser deletes `+ 1e-8`, which turns a guarded division into NaN.
             program = torch.onnx.export(module, examples, opset_version=OPSET, optimize=False, verbose=False)

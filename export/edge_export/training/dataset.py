@@ -29,8 +29,6 @@ class Dataset:
         if len(labels) == 1:
             raise EdgeError(f"{folder} has only the class {labels[0]!r}; a classifier needs good and defective parts")
         good = good_labels(labels, good)
-        if len(good) == len(labels):
-            raise EdgeError("every class is named as good, so no part could fail")
         unique: dict[bytes, Labelled] = {}
         for item in labelled_by_folder(classes, good):
             first = unique.setdefault(hashlib.sha256(read_encoded(item.path)).digest(), item)
