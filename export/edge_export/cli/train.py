@@ -11,6 +11,9 @@ from edge.cli import options
 from edge_export.cli import shared, values
 from edge_export.models.catalogue import ESTIMATORS, INPUTS, RESNET_WEIGHTS, SELECTIONS, Design, Input
 
+# Thresholds. The default model scores good parts near 0.1 and faint defects near 0.5, where drift could tip them.
+_CAUTIOUS, _EVEN = 0.4, 0.5
+
 
 @click.group()
 def train() -> None:
@@ -36,7 +39,7 @@ def train() -> None:
 )
 @click.option("--weights", default=RESNET_WEIGHTS, show_default=True, help="For resnet50: a hub name or a folder.")
 @click.option("--upright", is_flag=True, help="Never mirror or turn images: orientation is part of the check.")
-@click.option("--threshold", type=options.FRACTION, default=0.5, help="The score at which a part fails.")
+@options.threshold_option
 @click.option("--escape-rate", type=options.FRACTION, help="Set the threshold so that this share of defects passes.")
 @click.option("--compare", metavar="MODEL[:INPUT],...", help="Test these, or all, and write a report in the folder -o.")
 @click.option("--splits", type=click.IntRange(1), default=5, show_default=True, help="For --compare.")
@@ -47,6 +50,7 @@ def classifier(
     """Train a classifier on DATASET, which has one folder of images per class."""
     designs = [Design.of(model, reads)] if compare is None else Design.listed(compare, reads)
     _refuse_unused_options(designs, comparing=compare is not None, escape_rate=given["escape_rate"])
+    given["threshold"] = given["threshold"] or (_CAUTIOUS if model == "compact" and compare is None else _EVEN)
     if given["descriptors"] not in SELECTIONS:
         given["descriptors"] = _descriptor_names(given["descriptors"])
 
