@@ -13,10 +13,10 @@ import PIL.Image
 from edge.frame import Image
 
 Fit = Literal["stretch", "letterbox", "crop"]
-Interpolation = Literal["linear", "area", "pillow-bilinear", "pillow-bicubic"]
+Interpolation = Literal["linear", "area", "pyramid", "pillow-bilinear", "pillow-bicubic"]
 Side = Annotated[int, msgspec.Meta(ge=8, le=8192)]
 
-_OPENCV = {"linear": cv2.INTER_LINEAR, "area": cv2.INTER_AREA}
+_OPENCV = {"linear": cv2.INTER_LINEAR, "area": cv2.INTER_AREA, "pyramid": cv2.INTER_LINEAR}
 _PILLOW = {"pillow-bilinear": PIL.Image.Resampling.BILINEAR, "pillow-bicubic": PIL.Image.Resampling.BICUBIC}
 
 
@@ -85,6 +85,14 @@ def _centred(shape: Region, inside: Region, fraction: float = 1.0) -> Region:
     return Region((inside.width - width) // 2, (inside.height - height) // 2, width, height)
 
 
+def _halved(image: Image, width: int, height: int) -> Image:
+    """Averages 2x2 blocks until linear interpolation would skip no pixel. Many times faster than `area`."""
+    while image.shape[1] > 2 * width and image.shape[0] > 2 * height:
+        rows, columns = image.shape[0] // 2, image.shape[1] // 2
+        image = cast(Image, cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA))
+    return image
+
+
 class Canvas:
     """Draws frames into a buffer that it borrows, normally the back end's input."""
 
@@ -115,6 +123,8 @@ class Canvas:
 
     def _resize(self, image: Image, target: Image) -> None:
         size, method = (target.shape[1], target.shape[0]), self._spec.interpolation
+        if method == "pyramid":
+            image = _halved(image, *size)
         if method in _OPENCV:
             cv2.resize(image, size, target, interpolation=_OPENCV[method])
         else:

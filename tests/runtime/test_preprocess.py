@@ -36,6 +36,16 @@ def test_pillow_interpolation_equals_pillow():
     np.testing.assert_array_equal(Preprocess(40, 32, 3, "stretch", "pillow-bilinear").apply(image), expected)
 
 
+def test_the_pyramid_equals_area_at_half_size_and_loses_no_speck():
+    pyramid, area = (Preprocess(64, 48, 1, "stretch", method) for method in ("pyramid", "area"))
+    image = rng.integers(0, 256, (96, 128), np.uint8)
+    np.testing.assert_array_equal(pyramid.apply(image), area.apply(image))
+    for offset in range(12):
+        large = np.zeros((501, 667), np.uint8)
+        large[200 + offset : 204 + offset, 300 + offset : 304 + offset] = 255
+        assert pyramid.apply(large).max() > 5
+
+
 def noisy(level, sigma, shape=(256, 256)):
     return rng.normal(level, sigma, shape).clip(0, 255).round().astype(np.uint8)
 

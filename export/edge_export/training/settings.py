@@ -19,7 +19,7 @@ from edge_export.models.compact import STRIDE
 
 _SURVEYED_IMAGES = 32
 _SIZE, _RESNET_SIZE, _PCA_SIZE = 256, 224, 64
-_SMALLEST_SIDE, _LARGEST_SIDE = 8, 8192
+_LARGEST_SIDE = 8192
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,11 @@ def choose_input(paths: Sequence[Path], settings: Settings) -> tuple[Preprocess,
     if design.has_descriptors:
         # Descriptors change with scale, so any other frame is first brought to the usual size.
         width, height = statistics.mode(sizes)
-        if not _SMALLEST_SIDE <= min(width, height) <= max(width, height) <= _LARGEST_SIDE:
-            raise EdgeError(f"the frames are {width}x{height}; a side must be {_SMALLEST_SIDE} to {_LARGEST_SIDE}")
+        if max(width, height) > _LARGEST_SIDE:
+            raise EdgeError(f"the frames are {width}x{height}; a bundle takes sides up to {_LARGEST_SIDE}")
         pooling = max(1, min(round(side / wanted), min(width, height) // STRIDE))
-        return Preprocess(width, height, channels, "stretch", "area"), pooling
+        return Preprocess(width, height, channels, "stretch", "pyramid"), pooling
     side, stretch = min(wanted, side), math.sqrt(statistics.median(width / height for width, height in sizes))
     width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
-    return Preprocess(width, height, channels, "stretch", "area"), 1
+    # On a large frame, area averaging would take many times as long as a capsule network.
+    return Preprocess(width, height, channels, "stretch", "pyramid" if design.gives_lengths else "area"), 1
