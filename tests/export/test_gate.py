@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import own_models
 import pytest
+import torch
 
 from edge import EdgeError, Inspector
 from edge.backends import open_backend
@@ -13,8 +14,10 @@ from edge_export.checkpoints.own_classifier import classifier_source
 from edge_export.convert import half
 from edge_export.convert.bundling import make_bundle
 from edge_export.convert.gate import Gate
-from edge_export.convert.pixel_input import with_pixel_input
+from edge_export.convert.pixel_input import with_bundle_inputs, with_pixel_input
+from edge_export.convert.rewrites import streamline
 from edge_export.convert.samples import generated_samples
+from edge_export.convert.tracing import to_onnx
 from edge_export.source import ExportError, Normalisation
 
 
@@ -65,6 +68,26 @@ def test_every_normalisation_folds_exactly(channels, rule):
     graph = with_pixel_input(source.graph, source.preprocess, rule)
     runs = Gate(source, generated_samples(source.preprocess)).run({"f32": graph})
     assert [run.fault for run in runs] == [None, None]
+
+
+def test_a_layer_norm_over_the_frame_is_rewritten_to_the_same_result():
+    network = torch.nn.Sequential(torch.nn.LayerNorm((3, 32, 32)), own_models.colour_net()).eval()
+    source = classifier_source(network, Preprocess(32, 32, 3), Normalisation(), ("a", "b", "ok"), ("ok",), None, None)
+    graph = streamline(with_bundle_inputs(source))
+    assert not {"LayerNormalization", "BatchNormalization"} & {node.op_type for node in graph.graph.node}
+    assert [run.fault for run in Gate(source, generated_samples(source.preprocess)).run({"f32": graph})] == [None, None]
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(6, 2, 2), (3, 2, 1), (7, 2, 3), (5, 4, 0), (2, 4, 1)])
+def test_pairing_columns_keeps_every_first_layer_exact(kernel, stride, padding):
+    torch.manual_seed(0)
+    first = torch.nn.Conv2d(3, 4, kernel, stride, padding)
+    pixels = torch.rand(1, 3, 18, 20)
+    graph = streamline(to_onnx(first, pixels.shape))
+    assert [4, 6] in [list(tensor.dims[:2]) for tensor in graph.graph.initializer]
+    runner = open_backend("onnxruntime", graph.SerializeToString(), "f32")
+    next(iter(runner.inputs.values()))[...] = pixels.numpy()
+    np.testing.assert_allclose(runner.run()[0], first(pixels).detach(), atol=1e-5)
 
 
 def test_only_an_earlier_bundle_is_replaced(tmp_path):

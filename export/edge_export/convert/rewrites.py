@@ -12,6 +12,7 @@ def streamline(model: onnx.ModelProto) -> onnx.ModelProto:
     """The rewrites that suit every precision."""
     editor = Editor(model)
     _fold_batch_norms(editor)
+    _steady_frame_norms(editor)
     _pair_columns(editor)
     return editor.finish()
 
@@ -33,6 +34,29 @@ def _fold_batch_norms(editor: Editor) -> None:
         ]
         conv.output[0] = norm.output[0]
         editor.nodes.remove(norm)
+
+
+def _steady_frame_norms(editor: Editor) -> None:
+    """A plain layer norm over a whole frame becomes an instance norm.
+
+    ONNX Runtime 1.23, the last for Python 3.10, loses a long layer norm's variance in rounding and can give NaN.
+    """
+    for norm in list(editor.nodes):
+        shape = editor.shapes.get(norm.input[0], []) if norm.op_type == "LayerNormalization" else []
+        if len(shape) != 4 or shape[0] != 1 or attribute(norm, "axis", -1) not in (1, -3):
+            continue
+        terms = [editor.constants.get(name) for name in norm.input[1:] if name]
+        if not all(term is not None and (term == plain).all() for term, plain in zip(terms, (1, 0), strict=False)):
+            continue
+        flat, even = editor.fresh_name("frame"), editor.fresh_name("frame.even")
+        gain, shift = (editor.constant("frame.term", np.full(1, plain, np.float32)) for plain in (1, 0))
+        sizes = [editor.constant("frame.shape", np.array(to, np.int64)) for to in ([1, 1, -1, shape[3]], shape)]
+        steps = [
+            make_node("Reshape", [norm.input[0], sizes[0]], flat),
+            make_node("InstanceNormalization", [flat, gain, shift], even, epsilon=attribute(norm, "epsilon", 1e-5)),
+            make_node("Reshape", [even, sizes[1]], norm.output[0]),
+        ]
+        _replace(editor, norm, steps)
 
 
 def _pair_columns(editor: Editor) -> None:
