@@ -17,7 +17,7 @@ test: .venv/.dev
 demo-bundle: .venv/.dev
 	rm -rf build/demo
 	$(BIN)/python -m edge.demo.simulator build/demo/parts
-	$(BIN)/edge-train classifier build/demo/parts -o build/demo/demo.bundle --steps 3000 --seed 0
+	$(BIN)/edge-train classifier build/demo/parts -o build/demo/demo.bundle --steps 2000 --seed 0
 	rm -rf edge/demo/demo.bundle
 	cp -r build/demo/demo.bundle edge/demo/
 
