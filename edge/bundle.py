@@ -129,6 +129,8 @@ class Bundle:
     def why_not(self, backend: BackendName, precision: Precision) -> str | None:
         """Why the export's parity gate rules this choice out, if it does."""
         runs = [run for run in self.manifest.parity if run.precision == precision and run.fault]
+        if backend != "onnxruntime" and all(run.backend == "onnxruntime" for run in self.manifest.parity):
+            return "a scikit-learn model runs on ONNX Runtime only"
         if precision in self.manifest.graphs:
             failed = [run for run in runs if run.backend == backend and run.agreement]
             return f"it failed the export's parity gate: {failed[0].fault}" if failed else None

@@ -48,6 +48,8 @@ def evaluate(
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise options.Refusal(f"--report is {str(report)!r}; name a file that ends in .html")
+    if report and (beside := report.with_suffix(".json")).exists() and not report.exists():
+        raise options.Refusal(f"--report also writes {beside}, which exists; choose another name")
     with Inspector(bundle, backend, precision, threshold=threshold) as inspector:
         evaluation = evaluate_dataset(inspector, dataset, good, drift, pixel_format)
     if escape_rate:

@@ -22,14 +22,14 @@ def features(paths: tuple[Path, ...], output: Path, names: str | None, pixel_for
     from edge.cli.output import printable
     from edge.errors import EdgeError, FrameError
     from edge.features import NAMES, Extractor
-    from edge.imaging.files import find_images, read_image
+    from edge.imaging.files import find_images, is_image_name, read_image
     from edge.imaging.formats import pixel_format_named
 
     if pixel_format:
         pixel_format_named(pixel_format)
     files = find_images(paths)
-    if output.resolve() in map(Path.resolve, files):
-        raise EdgeError(f"{output}: the output is one of the images; name a CSV file")
+    if output.resolve() in map(Path.resolve, files) or is_image_name(output):
+        raise EdgeError(f"{output}: the output is one of the images, or named like one; name a CSV file")
     extractor = Extractor(NAMES if names is None else [name.strip() for name in names.split(",")])
     written = 0
     with output.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:

@@ -89,7 +89,9 @@ def threshold_for_escape_rate(
     allowed = min(math.floor(round(rate * count, 9)), count - 1)
     threshold, escapes, false_rejects = None, 0, 0
     if count:
-        threshold = _just_below(ranked.defective[allowed], np.concatenate(ranked))
+        # An escape is worth allowing only where it spares a good part.
+        highest_spared = ranked.good[ranked.good < ranked.defective[allowed]].max(initial=-1)
+        threshold = _just_below(ranked.defective[ranked.defective > highest_spared][0], np.concatenate(ranked))
         escapes, false_rejects = (int(counts[0]) for counts in ranked.mistakes_at(np.array([threshold])))
     needed = math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-rate))
     return ThresholdChoice(

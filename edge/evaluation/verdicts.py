@@ -13,7 +13,7 @@ from edge.errors import FrameError
 from edge.evaluation.curves import Curve, precision_recall_curve, roc_curve
 from edge.evaluation.overlap import find_copies, fingerprint_files, training_folder_beside
 from edge.evaluation.thresholds import Cost, Scores, ThresholdChoice, costs_by_threshold
-from edge.imaging.drift import DRIFTS, quarter_turn
+from edge.imaging.drift import DRIFTS, half_turn, quarter_turn
 from edge.imaging.files import images_under, read_image
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
@@ -91,6 +91,15 @@ class Overlap(msgspec.Struct, frozen=True):
     without_copies: Figures
 
 
+class Step(msgspec.Struct, frozen=True):
+    """What became of the defective images under one condition. The rest failed, as they should."""
+
+    condition: str
+    images: int
+    escapes: int
+    errors: int
+
+
 class Evaluation(msgspec.Struct, frozen=True):
     bundle: str
     backend: str
@@ -110,6 +119,8 @@ class Evaluation(msgspec.Struct, frozen=True):
     threshold_choice: ThresholdChoice | None = None
     overlap: Overlap | None = None
     """None when the training images are unknown."""
+    stronger_drift: list[Step] = []
+    """From the trainer, on its validation images."""
     images: list[Judged] = []
     descriptors: tuple[str, ...] = ()
     """Those that the model reads."""
@@ -129,7 +140,10 @@ def inspect_all(
     inspector: Inspector, items: Sequence[Labelled], drift: bool, pixel_format: str | None = None
 ) -> dict[str, list[Result]]:
     """For each condition, the result of every item."""
-    conditions = DRIFTS | {"quarter turn": quarter_turn} if drift else {AS_SAVED: DRIFTS[AS_SAVED]}
+    spec = inspector.bundle.manifest.preprocess
+    # A quarter turn would give an oblong frame a shape that its camera never sends.
+    turn = {"quarter turn": quarter_turn} if spec.width == spec.height else {"half turn": half_turn}
+    conditions = DRIFTS | turn if drift else {AS_SAVED: DRIFTS[AS_SAVED]}
     rng = np.random.default_rng(0)
     results: dict[str, list[Result]] = {name: [] for name in conditions}
     for item in items:

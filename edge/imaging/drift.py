@@ -29,3 +29,7 @@ DRIFTS: dict[str, Drift] = {
 
 def quarter_turn(image: Image, rng: np.random.Generator) -> Image:
     return cast(Image, cv2.rotate(image, cv2.ROTATE_90_CLOCKWISE))
+
+
+def half_turn(image: Image, rng: np.random.Generator) -> Image:
+    return cast(Image, cv2.rotate(image, cv2.ROTATE_180))

@@ -12,6 +12,7 @@ MAX_FILE_BYTES = 1 << 30
 _READABLE = "jpg jpeg jpe jfif png bmp dib tif tiff webp pgm ppm pbm pnm gif"
 # Listed too, so that each gets an error instead of going uninspected in silence.
 _UNREADABLE = "heic heif avif jxl jp2 dng cr2 cr3 nef arw raw"
+_BUNDLE_FILES = {"manifest.json", "references.json"}
 _SUFFIXES = {f".{suffix}" for suffix in f"{_READABLE} {_UNREADABLE}".split()}
 
 
@@ -20,16 +21,22 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
+def is_image_name(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def images_under(folder: Path) -> Iterator[Path]:
-    """Every image file below `folder`, in name order."""
+    """Every image file below `folder`, in name order. A bundle's reference images are not frames."""
 
     def refuse(error: OSError) -> None:
         raise EdgeError(f"{error.filename}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if _BUNDLE_FILES.issubset(names):
+            continue
         folders[:] = sorted(name for name in folders if not is_clutter(name))
         paths = (Path(parent, name) for name in sorted(names) if not is_clutter(name))
-        yield from (path for path in paths if path.suffix.lower() in _SUFFIXES)
+        yield from filter(is_image_name, paths)
 
 
 def find_images(paths: Iterable[Path]) -> list[Path]:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from edge.errors import FrameError
 from edge.frame import Image
@@ -25,13 +26,13 @@ class Health(NamedTuple):
     contrast: float
     """Standard deviation of the gray levels."""
     sharpness: float
-    """RMS step between neighbouring pixels in the smoother direction, over the contrast."""
+    """RMS step between neighbouring pixels in the smoother direction, less the noise's part, over the contrast."""
     noise: float
     """The deviation of white noise that would give the same mean diagonal detail."""
     aspect: float
     """The frame's width over its height."""
     flat_rows: float
-    """The share of rows that hold one value only, as a transfer that lost packets leaves them."""
+    """The share of rows that hold one value only, as a transfer that lost packets leaves them. Glare is not counted."""
 
 
 def measure(picture: Image, aspect: float) -> Health:
@@ -44,10 +45,12 @@ def measure(picture: Image, aspect: float) -> Health:
     downward = cv2.subtract(rows, below, dtype=cv2.CV_16S)
     steps = min(cv2.norm(rows[:, 1:], rows[:, :-1], cv2.NORM_L2SQR), cv2.norm(rows, below, cv2.NORM_L2SQR))
     diagonal = cv2.norm(downward[:, 1:], downward[:, :-1], cv2.NORM_L1) / count
-    sharpness = math.sqrt(steps / count) / max(contrast, _FLAT_CONTRAST)
+    noise = diagonal * _NOISE_FROM_DIAGONAL_DETAIL
+    # A lens out of focus leaves the sensor's noise as it was. The floor keeps a grainy surface's measure steady.
+    sharpness = math.sqrt(max(steps / count - 2 * noise**2, 0.1 * steps / count)) / max(contrast, _FLAT_CONTRAST)
     lines = rows.reshape(len(rows), -1)
-    flat_rows = (lines.max(axis=1) == lines.min(axis=1)).tobytes().count(1) / len(rows)
-    return Health(brightness, contrast, sharpness, diagonal * _NOISE_FROM_DIAGONAL_DETAIL, aspect, flat_rows)
+    flat_rows = (np.minimum(lines.max(axis=1), 254) == lines.min(axis=1)).tobytes().count(1) / len(rows)
+    return Health(brightness, contrast, sharpness, noise, aspect, flat_rows)
 
 
 def check(health: Health, ranges: Ranges) -> None:

@@ -211,6 +211,11 @@ def test_the_protocol_keeps_the_three_parts_apart(dataset):
     assert len({path for part in parts for path in part.paths}) == 50
 
 
+def test_the_protocol_needs_three_images_of_each_class(tmp_path):
+    with pytest.raises(EdgeError, match="each class needs 3"):
+        comparison.split(Dataset.read(write_classes(tmp_path, 0, 2)), np.random.default_rng(0))
+
+
 def test_a_comparison_shares_descriptors_and_resumes(train, tmp_path, monkeypatch):
     extractions, runs = [], []
     describe, train_one = views.describe_views, Trainer.train

@@ -9,6 +9,7 @@ from spotted import write_classes
 
 from edge import EdgeError, Inspector
 from edge_export.models.capsules import route, squash
+from edge_export.training.classifier import check_outputs
 from edge_export.training.dataset import Dataset
 
 
@@ -74,3 +75,10 @@ def test_routing_favours_the_output_that_the_votes_agree_on():
     votes[0, :, 1, 0] = torch.tensor([0.5, -0.5, 0.5, 0.5])
     once, thrice = (route(votes, rounds).norm(dim=-1)[0] for rounds in (1, 3))
     assert thrice[0] > once[0] > once[1] > thrice[1]
+
+
+def test_someone_elses_checkpoint_is_not_replaced(trained, tmp_path):
+    torch.save({"model": torch.zeros(1)}, tmp_path / "best.pt")
+    refusal = run("edge-train", "classifier", trained[0] / "data", "-o", tmp_path / "best", status=2)
+    assert "not a checkpoint of edge-train" in refusal.stderr
+    check_outputs(trained[0] / "b")

@@ -117,7 +117,8 @@ def test_raw_formats():
 
 
 def test_folders_skip_clutter_but_no_image(tmp_path):
-    for name in ("b.JPG", "a/c.png", "phone.HEIC", "Thumbs.db", "._b.JPG", "notes.txt", "__MACOSX/d.png"):
+    bundle = ("m/manifest.json", "m/references.json", "m/reference-0.png")
+    for name in ("b.JPG", "a/c.png", "phone.HEIC", "Thumbs.db", "._b.JPG", "notes.txt", "__MACOSX/d.png", *bundle):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert [path.name for path in find_images([tmp_path])] == ["b.JPG", "phone.HEIC", "c.png"]

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 
 from edge.errors import FrameError
 from edge.imaging import health
+from edge.imaging.drift import DRIFTS
 from edge.imaging.preprocess import Canvas, Preprocess
 
 rng = np.random.default_rng(0)
@@ -53,7 +55,7 @@ def noisy(level, sigma, shape=(256, 256)):
 @pytest.mark.parametrize("shape", [(256, 256), (200, 300, 3)])
 def test_health_measures_known_noise(shape):
     measured = health.measure(noisy(120, 10, shape), 1.5)
-    assert measured == pytest.approx((120, 10, 2**0.5, 10, 1.5, 0), rel=0.03)
+    assert measured == pytest.approx((120, 10, 0.2**0.5, 10, 1.5, 0), rel=0.03)
 
 
 @pytest.mark.parametrize(("level", "sigma"), [(0, 0), (128, 0), (255, 0), (4, 3), (252, 3), (128, 3)])
@@ -69,6 +71,19 @@ def test_a_bundle_validated_on_dark_scenes_takes_them_and_no_others():
     with pytest.raises(FrameError, match="brightness is 1") as raised:
         health.check(health.measure(noisy(150, 30), 1), ranges)
     assert raised.value.reason == "out_of_range"
+
+
+def test_noise_does_not_hide_a_lost_focus(parts):
+    def sharpness(image):
+        return health.measure(DRIFTS["noise sigma 2"](image, rng), 1).sharpness
+
+    assert sharpness(cv2.GaussianBlur(parts.good[0], (0, 0), 5)) < 0.45 * sharpness(parts.good[0])
+
+
+def test_lost_rows_are_flat_and_glare_is_not():
+    picture = noisy(120, 30)
+    picture[:64], picture[64:96] = 255, 0
+    assert health.measure(picture, 1).flat_rows == 0.125
 
 
 def test_without_ranges_a_torn_frame_is_refused_but_a_black_background_is_not():

@@ -70,6 +70,11 @@ def test_one_percent_takes_299_defective_images_with_a_score(count, supported):
     assert 0 < choice.threshold < 1
 
 
+def test_no_escape_is_allowed_that_spares_no_good_part():
+    choice = threshold_for_escape_rate([0.1, 0.2, 0.8, 0.9, 0.95], [False, False, True, True, True], 0.7)
+    assert (choice.threshold, choice.escapes, choice.false_rejects) == (0.5, 0, 0)
+
+
 def test_a_rate_that_no_threshold_gives():
     missed = threshold_for_escape_rate([0, 0.4, 0], [True, True, False], 0.1)
     assert (missed.reached, missed.threshold, missed.escapes, missed.false_rejects) == (False, 0.2, 1, 0)

@@ -14,6 +14,7 @@ from edge.errors import EdgeError
 from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.tasks import Classify
+from edge_export.checkpoints.restricted import load_checkpoint
 from edge_export.convert.tracing import run_module, to_onnx
 from edge_export.models.capsule_networks import HEADS, CapsuleNetwork
 from edge_export.models.catalogue import Design, Input
@@ -85,6 +86,14 @@ class Trained(msgspec.Struct, frozen=True):
         partial = path.with_name(f".{path.name}.partial")
         torch.save({KEY: msgspec.json.encode(self).decode(), "weights": network.state_dict()}, partial)
         partial.replace(path)
+
+
+def is_trained(path: Path) -> bool:
+    try:
+        checkpoint = load_checkpoint(path)
+    except ExportError:
+        return False
+    return isinstance(checkpoint, dict) and KEY in checkpoint
 
 
 def restore(checkpoint: dict[str, Any]) -> tuple[Trained, torch.nn.Module]:

@@ -66,6 +66,8 @@ def export(output: Path, images: Path | None, int8: bool, pixel_format: str | No
     source = load_source(Request(**settings))
     click.echo(_describe(source))
     make_bundle(source, output, files, pixel_format=pixel_format, int8=int8, say=click.echo)
+    if files and source.ranges:
+        click.echo("The ranges are those of the model's training; --images does not change them.")
     if not (files or source.ranges):
         click.echo("Export with --images DIR, and the bundle will also refuse frames whose light or focus has changed.")
 

@@ -15,7 +15,7 @@ from edge.bundle import FORMAT, MANIFEST, REFERENCES, TRAINING_IMAGES, Bundle, M
 from edge_export.convert import samples as sampling
 from edge_export.convert.destination import check_destination, write_folder
 from edge_export.convert.gate import Gate, table
-from edge_export.convert.graphs import multiply_adds
+from edge_export.convert.graphs import is_classical, multiply_adds
 from edge_export.convert.half import to_half
 from edge_export.convert.int8 import to_int8
 from edge_export.convert.pixel_input import with_bundle_inputs
@@ -73,7 +73,7 @@ def make_bundle(
 
     full = streamline(with_bundle_inputs(source))
     graphs: dict[Precision, onnx.ModelProto] = {"f32": split_concatenations(full)}
-    if not any(node.domain for node in full.graph.node):  # only ONNX Runtime has scikit-learn's operators
+    if not is_classical(full):
         if not source.descriptors:  # bf16 would round them before they are standardised
             graphs["bf16"] = graphs["f32"]
         graphs["fp16"] = to_half(full, (sample.feed for sample in spread(pictures, _RANGE_SAMPLES) + blanks))

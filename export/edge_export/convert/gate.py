@@ -15,6 +15,7 @@ from edge.result import Detection
 from edge.tasks import Detect
 from edge.tasks.detect import MAX_DETECTIONS
 from edge.tasks.evidence import Outputs
+from edge_export.convert.graphs import is_classical
 from edge_export.convert.half import emulated
 from edge_export.convert.samples import Sample
 from edge_export.source import ExportError, Source
@@ -57,7 +58,8 @@ class Gate:
                 runs.append(self._run("onnxruntime", precision, emulated(graph)))
                 continue
             for backend, precisions in PRECISIONS.items():
-                if backend != "tensorrt" and precision in precisions:
+                able = backend == "onnxruntime" or (backend == "openvino" and not is_classical(graph))
+                if able and precision in precisions:
                     runs.append(self._run(backend, precision, graph))
         return runs
 

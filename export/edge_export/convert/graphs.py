@@ -82,6 +82,11 @@ def make_node(operator: str, inputs: Iterable[str], output: str, **attributes: A
     return onnx.helper.make_node(operator, list(inputs), [output], **attributes)
 
 
+def is_classical(model: onnx.ModelProto) -> bool:
+    """Whether it has scikit-learn's operators, which only ONNX Runtime runs."""
+    return any(node.domain for node in model.graph.node)
+
+
 def multiply_adds(model: onnx.ModelProto) -> int:
     """Of the convolutions and matrix products, for one frame."""
     editor = Editor(model)

@@ -22,6 +22,8 @@ class Limits(NamedTuple):
     """Like `gamma`, the logarithm of the largest factor."""
     gamma: float = 0.25
     noise: float = 4
+    motion: int = 0
+    """The longest streak, in pixels, along the rows or the columns."""
 
 
 USUAL_LIMITS = Limits()
@@ -66,6 +68,9 @@ class Augmenter:
     def defocus(self, image: Image) -> Image:
         if self._rng.random() < 0.7:
             return image
+        if self._limits.motion and self._rng.random() < 0.4:
+            streak = int(self._rng.integers(2, self._limits.motion + 1))
+            return cast(Image, cv2.blur(image, (streak, 1) if self._rng.random() < 0.5 else (1, streak)))
         side = 2 * math.ceil(1.8 * self._limits.blur) + 1
         return cast(Image, cv2.GaussianBlur(image, (side, side), self._rng.uniform(0.3, self._limits.blur)))
 

@@ -19,17 +19,17 @@ from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
 from edge.tasks import Classify
-from edge_export.checkpoints.trained import Trained
+from edge_export.checkpoints.trained import Trained, is_trained
 from edge_export.convert.bundling import make_bundle
 from edge_export.convert.destination import check_destination
 from edge_export.convert.samples import MOST_SAMPLES, Sample, as_inputs_of, read_images, spread, validated_ranges
 from edge_export.models.catalogue import ESTIMATORS
-from edge_export.source import Source
+from edge_export.source import ExportError, Source
 from edge_export.training.dataset import Dataset
 from edge_export.training.estimators import train_estimator
 from edge_export.training.networks import Material, steps_for, train_network
 from edge_export.training.selection import select
-from edge_export.training.settings import Settings, choose_input
+from edge_export.training.settings import Settings, choose_input, has_colour
 from edge_export.training.sweep import sweep, sweep_as_text
 from edge_export.training.views import describe_views
 
@@ -46,9 +46,16 @@ def checkpoint_path(bundle: Path) -> Path:
     return bundle.with_name(f"{bundle.name}.pt")
 
 
+def check_outputs(bundle: Path) -> None:
+    """The bundle and its checkpoint replace only earlier ones of ours."""
+    check_destination(bundle)
+    if (path := checkpoint_path(bundle)).exists() and not is_trained(path):
+        raise ExportError(f"{path} is not a checkpoint of edge-train, and would be replaced; choose another -o")
+
+
 def train_classifier(folder: Path, destination: Path, settings: Settings, say: Say = print) -> Evaluation:
     """Returns the finished bundle's figures on the validation images, which set nothing but a wanted escape rate."""
-    check_destination(destination)
+    check_outputs(destination)
     rng = np.random.default_rng(settings.seed)
     training, validation = Dataset.read(folder, settings.good).split(VALIDATION_SHARE, rng)
     with Inspector(Trainer(training, validation, say=say).train(destination, settings, rng)) as inspector:
@@ -98,6 +105,11 @@ class Trainer:
             f"{len(training.items)} images for training and {len(self._validation.items)} for validation, "
             f"at {spec.width}x{spec.height} {'gray' if spec.channels == 1 else 'colour'}."
         )
+        if not (design.has_pixels and spec.channels == 3) and has_colour(training.paths, settings.pixel_format):
+            self._say(
+                "WARNING: the images have colour, and this model sees only gray. It will pass a defect that shows "
+                "in colour alone; for those, use the default model or --input pixels or both."
+            )
         ranges, fingerprints = self._survey(spec, settings.pixel_format)
         pictures, views, descriptors = [], np.empty(0, np.float32), None
         if design.has_pixels:

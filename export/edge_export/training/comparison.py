@@ -11,15 +11,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from edge.errors import EdgeError
 from edge.evaluation.html import write_report
 from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
 from edge.imaging.files import read_encoded
 from edge.inspector import Inspector
-from edge_export.convert.destination import check_destination
 from edge_export.models.catalogue import Design
-from edge_export.training.classifier import Say, Trainer
+from edge_export.training.classifier import Say, Trainer, check_outputs
 from edge_export.training.dataset import Dataset
 from edge_export.training.settings import Settings
+from edge_export.training.sweep import sweep, sweep_as_text
 from edge_export.training.views import SharedViews
 
 TEST_SHARE = VALIDATION_SHARE = 0.2
@@ -35,7 +36,10 @@ class _Finished(msgspec.Struct, frozen=True):
 def split(dataset: Dataset, rng: np.random.Generator) -> tuple[Dataset, Dataset, Dataset]:
     """Training, validation and test images."""
     rest, test = dataset.split(TEST_SHARE, rng)
-    return *rest.split(VALIDATION_SHARE, rng), test
+    training, validation = rest.split(VALIDATION_SHARE, rng)
+    if scarce := set(dataset.labels) - {item.label for item in training.items}:
+        raise EdgeError(f"{min(scarce)!r} has too few images to train, validate and test on; each class needs 3")
+    return training, validation, test
 
 
 def compare(
@@ -58,11 +62,15 @@ def compare(
             recipe = f"{version('edge-inspection')} {digest} {chosen}"
             if not (evaluation := _finished(record, recipe)):
                 say(f"== {design}, seed {seed}")
-                check_destination(bundle)
+                check_outputs(bundle)
                 record.unlink(missing_ok=True)
                 with Inspector(trainer.train(bundle, chosen, deepcopy(rng))) as inspector:
+                    steps = sweep(inspector, validation.items, settings.pixel_format) if seed == settings.seed else []
                     results = inspect_all(inspector, test.items, drift=True, pixel_format=settings.pixel_format)
                     evaluation = summarise(inspector, test.items, results, settings.pixel_format)
+                if steps:
+                    say(sweep_as_text(steps))
+                evaluation = msgspec.structs.replace(evaluation, stronger_drift=steps)
                 record.write_bytes(msgspec.json.encode(_Finished(recipe, evaluation)))
             evaluations[str(design)].append(evaluation)
     write_report(output / REPORT, evaluations, f"Classifiers on {folder.resolve().name}")

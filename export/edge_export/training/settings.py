@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from edge.errors import EdgeError
+from edge.frame import Image
 from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
 from edge_export.convert.samples import spread
@@ -46,13 +47,8 @@ def choose_input(paths: Sequence[Path], settings: Settings) -> tuple[Preprocess,
     design = settings.design
     if design.model == "cnn3d":
         return Preprocess(cnn3d.SIDE, cnn3d.SIDE, 1, "stretch", "area"), 1
-    sizes, coloured = [], False
-    for path in spread(paths, _SURVEYED_IMAGES):
-        image = read_image(path, settings.pixel_format)
-        sizes.append((image.shape[1], image.shape[0]))
-        # Gray cameras' images are often saved with three equal channels.
-        coloured = coloured or (image.ndim == 3 and bool(np.abs(np.diff(image.astype(np.int16))).max() > 4))
-    channels = (settings.channels or (3 if coloured else 1)) if design.has_pixels else 1
+    sizes = [image.shape[1::-1] for image in _surveyed(paths, settings.pixel_format)]
+    channels = (settings.channels or (3 if has_colour(paths, settings.pixel_format) else 1)) if design.has_pixels else 1
     wanted = settings.size or (
         _PCA_SIZE if design.input == "pca" else _RESNET_SIZE if design.model == "resnet50" else _SIZE
     )
@@ -68,3 +64,13 @@ def choose_input(paths: Sequence[Path], settings: Settings) -> tuple[Preprocess,
     width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
     # On a large frame, area averaging would take many times as long as a capsule network.
     return Preprocess(width, height, channels, "stretch", "pyramid" if design.gives_lengths else "area"), 1
+
+
+def has_colour(paths: Sequence[Path], pixel_format: str | None) -> bool:
+    """Gray cameras' images are often saved with three equal channels."""
+    images = _surveyed(paths, pixel_format)
+    return any(image.ndim == 3 and np.abs(np.diff(image.astype(np.int16))).max() > 4 for image in images)
+
+
+def _surveyed(paths: Sequence[Path], pixel_format: str | None) -> Iterator[Image]:
+    return (read_image(path, pixel_format) for path in spread(paths, _SURVEYED_IMAGES))

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 import cv2
-import msgspec
 import numpy as np
 
-from edge.evaluation.verdicts import AS_SAVED, Labelled
+from edge.evaluation.verdicts import AS_SAVED, Labelled, Step
 from edge.frame import Image
 from edge.inspector import Inspector
 from edge_export.convert.samples import read_images, spread
@@ -17,15 +16,7 @@ from edge_export.source import Floats
 
 MOST_RISE = 0.01
 _MOST_IMAGES = 200
-
-
-class Step(msgspec.Struct, frozen=True):
-    """What became of the defective images under one condition. The rest failed, as they should."""
-
-    condition: str
-    images: int
-    escapes: int
-    errors: int
+_MOTION_PIXELS = 15
 
 
 def _conditions() -> dict[str, Callable[[Image], object]]:
@@ -49,8 +40,11 @@ def _conditions() -> dict[str, Callable[[Image], object]]:
         },
         **{f"noise sigma {sigma}": functools.partial(noisy, sigma) for sigma in (4, 6, 8)},
         **{f"blur sigma {sigma}": functools.partial(blurred, sigma) for sigma in (1, 2, 3)},
-        # A lens out of focus leaves the sensor's noise as it was, which hides the blur from the ranges.
+        # A lens out of focus, or a moving part, leaves the sensor's noise as it was.
         "blur 2, noise 1": lambda image: noisy(1, blurred(2, image)),
+        "blur 3, noise 2": lambda image: noisy(2, blurred(3, image)),
+        "blur 5, noise 3": lambda image: noisy(3, blurred(5, image)),
+        "motion, noise 2": lambda image: noisy(2, cast(Image, cv2.blur(image, (_MOTION_PIXELS, 1)))),
     }
 
 

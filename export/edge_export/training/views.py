@@ -15,7 +15,7 @@ from edge_export.training.augment import WIDE_GAIN, Augmenter
 from edge_export.training.settings import Settings
 
 # Blur and noise are not reduced by a resize here. Warping smooths the finest texture, so most views go without.
-_LIMITS = WIDE_GAIN._replace(warped=0.3, blur=2.5, gamma=0.15, noise=6)
+_LIMITS = WIDE_GAIN._replace(warped=0.3, blur=2.5, gamma=0.15, noise=6, motion=18)
 _VIEWS_IN_ALL, _LEAST_VIEWS, _MOST_VIEWS = 20_000, 8, 48
 
 
