@@ -116,8 +116,8 @@ def test_resnet50_starts_from_a_folder_of_weights_and_builds(train, tmp_path):
 
 
 @pytest.mark.parametrize("model", ESTIMATORS)
-def test_each_estimator_learns_from_descriptors(train, tmp_path, model):
-    (tmp_path / "b.pt").touch()
+def test_each_estimator_learns_from_descriptors(train, convcaps, tmp_path, model):
+    shutil.copy(convcaps.with_suffix(".pt"), tmp_path / "b.pt")
     train(tmp_path / "b", "--model", model)
     assert_finds_spots(tmp_path / "b")
     assert not (tmp_path / "b.pt").exists()
@@ -196,7 +196,8 @@ def test_the_checkpoint_exports_the_same_model(convcaps, dataset, export, tmp_pa
 def test_an_escape_rate_sets_the_threshold_of_bundle_and_checkpoint(train, export, tmp_path):
     output = train(tmp_path / "b", "--model", "attncaps", "--steps", 100, "--escape-rate", 0.6)
     threshold = Bundle.open(tmp_path / "b").manifest.task.threshold
-    assert f"use threshold {threshold}: 2 of 4 defective images pass" in output
+    assert f"use threshold {threshold}: 0 of 4 defective images pass" in output
+    assert threshold != 0.5
     assert f"threshold {threshold:g}" in export(tmp_path / "b.pt", tmp_path / "again")
 
 
