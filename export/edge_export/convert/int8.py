@@ -15,6 +15,7 @@ from edge_export.source import ExportError
 def to_int8(model: onnx.ModelProto, feeds: Sequence[Feed]) -> onnx.ModelProto:
     """Quantises the convolutional body. What follows the last convolution, such as routing, stays in FP32."""
     import nncf  # slow to import, and only --int8 needs it
+    from nncf.quantization.range_estimator import RangeEstimatorParametersSet
 
     nncf.set_log_level(logging.ERROR)
     quantised = nncf.quantize(
@@ -22,6 +23,10 @@ def to_int8(model: onnx.ModelProto, feeds: Sequence[Feed]) -> onnx.ModelProto:
         nncf.Dataset(feeds),
         preset=nncf.QuantizationPreset.MIXED,
         subset_size=len(feeds),
+        # The default averages the images' peaks, which clips the strong responses that only defects give.
+        advanced_parameters=nncf.AdvancedQuantizationParameters(
+            activations_range_estimator_params=RangeEstimatorParametersSet.MINMAX
+        ),
         ignored_scope=nncf.IgnoredScope(names=_after_the_convolutions(model), validate=False),
     )
     return _with_unsigned_activations(quantised)
