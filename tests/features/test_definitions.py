@@ -34,8 +34,9 @@ def assert_close(ours, expected):
     def wanted(name):
         if COUNTED.fullmatch(name):
             return expected[name]
-        # Hu's invariants are tiny, so a fixed margin would accept anything.
-        floor = 1e-10 * expected["hu_1"] ** HU_DEGREES[name] if name in HU_DEGREES else 1e-6
+        # Hu's invariants are tiny, so a fixed margin would accept anything. Those of one lit pixel are 0, and
+        # there the reference gives only its rounding error, which is no scale to go by.
+        floor = 1e-10 * max(expected["hu_1"], 1e-4) ** HU_DEGREES[name] if name in HU_DEGREES else 1e-6
         return pytest.approx(expected[name], rel=1e-5, abs=floor)
 
     assert ours == {name: wanted(name) for name in expected}

@@ -74,10 +74,9 @@ def test_a_bundle_validated_on_dark_scenes_takes_them_and_no_others():
 
 
 def test_noise_does_not_hide_a_lost_focus(parts):
-    def sharpness(image):
-        return health.measure(DRIFTS["noise sigma 2"](image, rng), 1).sharpness
-
-    assert sharpness(cv2.GaussianBlur(parts.good[0], (0, 0), 5)) < 0.45 * sharpness(parts.good[0])
+    blurred = cv2.GaussianBlur(parts.good[0], (0, 0), 5)
+    noisy_too = DRIFTS["noise sigma 2"](blurred, rng)
+    assert health.measure(noisy_too, 1).sharpness == pytest.approx(health.measure(blurred, 1).sharpness, rel=0.1)
 
 
 def test_lost_rows_are_flat_and_glare_is_not():
