@@ -40,7 +40,7 @@ class _Recipe(NamedTuple):
 
 def _recipe(design: Design) -> _Recipe:
     if design.model == "resnet50":
-        return _Recipe(20, 300, 3000, 1e-3)
+        return _Recipe(20, 300 if design.has_pixels else 800, 3000, 1e-3)
     if design.model == "cnn3d":
         return _Recipe(100, 1000, 5000, 5e-4)
     return _Recipe(300, 1500, 7000, 1e-2) if design.has_pixels else _Recipe(150, 1500, 7000, 1e-2)
