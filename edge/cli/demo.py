@@ -19,7 +19,7 @@ _WATCHABLE_RATE_HZ = 4.0
 def demo(parts: int | None, rate: float | None) -> None:
     """Run a simulated camera against the real daemon and a small bundle."""
     from edge.bench.latency import summarize
-    from edge.cli.output import print_result
+    from edge.cli.output import print_result, verdict_counts
     from edge.demo.run import demo_station, inspect_parts
 
     counts: Counter[str] = Counter()
@@ -34,8 +34,7 @@ def demo(parts: int | None, rate: float | None) -> None:
             right += part.result.verdict == ("fail" if part.defective else "pass")
             if part.result.verdict != "error":
                 round_trips.append(part.round_trip_s)
-    verdicts = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "fail", "error"))
-    click.echo(f"{counts.total()} simulated parts: {verdicts}; {right} judged as drawn")
+    click.echo(f"{counts.total()} simulated parts: {verdict_counts(counts)}; {right} judged as drawn")
     if round_trips:
         click.echo(f"latency through the socket: {summarize(round_trips)}")
     sys.exit(1 if counts["error"] else 0)

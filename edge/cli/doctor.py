@@ -11,12 +11,13 @@ from edge.cli import options
 @click.argument("bundle", type=options.PATH, required=False)
 def doctor(bundle: Path | None) -> None:
     """Show what is installed and usable; with BUNDLE, parity and latency on each back end."""
+    from edge import demo
     from edge.bench.doctor import describe_machine, try_backends
     from edge.bundle import Bundle
 
     click.echo("\n".join(describe_machine()))
     # Without a bundle, the demo's shows which back ends really load and agree.
-    opened = Bundle.open(bundle or Path(__file__).parents[1] / "demo" / "demo.bundle")
+    opened = Bundle.open(bundle or demo.BUNDLE)
     click.echo(f"Bundle     {bundle or 'the demo'} ({opened.id})")
     any_serves = False
     for serves, line in try_backends(opened):

@@ -33,7 +33,7 @@ def inspect(
 
     Exits with 0 when every image got pass or fail, 1 when any got error, and 2 for a wrong call.
     """
-    from edge.cli.output import print_result
+    from edge.cli.output import print_result, verdict_counts
     from edge.imaging.files import find_images, read_image
     from edge.imaging.formats import pixel_format_named
     from edge.imaging.overlay import save_overlay
@@ -53,6 +53,5 @@ def inspect(
                 target = save / f"{os.path.relpath(file, root)}.{result.verdict}.png"
                 save_overlay(read_image(file, pixel_format), result, target)
     if not as_json:
-        summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "fail", "error"))
-        click.echo(f"{summary} on {inspector.backend} {inspector.precision}", err=True)
+        click.echo(f"{verdict_counts(counts)} on {inspector.backend} {inspector.precision}", err=True)
     sys.exit(1 if counts["error"] else 0)

@@ -1,6 +1,7 @@
 """Results on a terminal."""
 
 import json
+from collections import Counter
 
 import click
 
@@ -12,6 +13,10 @@ _COLOURS = {"pass": "green", "fail": "red", "error": "yellow"}
 def printable(text: str) -> str:
     """Users' text with control characters escaped, so that it cannot forge a line or drive the terminal."""
     return text if text.isprintable() else repr(text)
+
+
+def verdict_counts(counts: Counter[str]) -> str:
+    return ", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "fail", "error"))
 
 
 def print_result(result: Result, source: str, as_json: bool = False) -> None:

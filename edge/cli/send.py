@@ -37,7 +37,7 @@ def send(
 
     Exits with 0 when every image got pass or fail, 1 when any got error, and 2 for a wrong call or no reply.
     """
-    from edge.cli.output import print_result, printable
+    from edge.cli.output import print_result, printable, verdict_counts
     from edge.client import Client
     from edge.errors import FrameError
     from edge.frame import Frame
@@ -59,5 +59,5 @@ def send(
             counts[result.verdict] += 1
             print_result(result, str(file), as_json)
     if not as_json:
-        click.echo(", ".join(f"{counts[verdict]} {verdict}" for verdict in ("pass", "fail", "error")), err=True)
+        click.echo(verdict_counts(counts), err=True)
     sys.exit(1 if counts["error"] else 0)

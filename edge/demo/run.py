@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +11,11 @@ import numpy as np
 from edge.client import Client
 from edge.daemon.announce import Status
 from edge.daemon.launch import local_station
+from edge.demo import BUNDLE
 from edge.demo.simulator import draw_part
 from edge.frame import Frame
 from edge.result import Result
 
-BUNDLE = Path(__file__).with_name("demo.bundle")
 _DEFECT_SHARE = 0.25
 
 

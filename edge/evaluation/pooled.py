@@ -6,10 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from edge.evaluation.thresholds import Cost
-from edge.evaluation.verdicts import AS_SAVED, Evaluation, Figures, Mistake, scores_of
-
-_TOLERATED_RISE = 0.01
-"""Of the escape rate under drift, over that of the images as saved."""
+from edge.evaluation.verdicts import Evaluation, Figures, Mistake, scores_of
+from edge.imaging.drift import AS_SAVED, TOLERATED_RISE
 
 
 class Spread(NamedTuple):
@@ -57,7 +55,7 @@ class Pooled:
         self.unsafe_conditions = [
             condition
             for condition, row in self.conditions.items()
-            if row.escapes - self.as_saved.escapes > _TOLERATED_RISE * self.defective
+            if row.escapes - self.as_saved.escapes > TOLERATED_RISE * self.defective
         ]
         self.rocs = [split.roc for split in splits if split.roc]
         self.precision_recalls = [split.precision_recall for split in splits if split.precision_recall]

@@ -1,6 +1,7 @@
 """An evaluation on a terminal."""
 
-from edge.evaluation.verdicts import AS_SAVED, Evaluation, Overlap
+from edge.evaluation.verdicts import Evaluation, Overlap
+from edge.imaging.drift import AS_SAVED
 
 _MISTAKES_SHOWN, _COPIES_SHOWN = 10, 3
 

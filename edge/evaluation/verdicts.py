@@ -13,13 +13,11 @@ from edge.errors import FrameError
 from edge.evaluation.curves import Curve, precision_recall_curve, roc_curve
 from edge.evaluation.overlap import find_copies, fingerprint_files, training_folder_beside
 from edge.evaluation.thresholds import Cost, Scores, ThresholdChoice, costs_by_threshold
-from edge.imaging.drift import DRIFTS, half_turn, quarter_turn
+from edge.imaging.drift import AS_SAVED, DRIFTS, half_turn, quarter_turn
 from edge.imaging.files import images_under, read_image
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
 from edge.result import Detection, Result, Verdict
-
-AS_SAVED = "as saved"
 
 
 class Labelled(NamedTuple):

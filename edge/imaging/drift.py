@@ -8,6 +8,10 @@ import numpy as np
 
 from edge.frame import Image
 
+AS_SAVED = "as saved"
+TOLERATED_RISE = 0.01
+"""Of the escape rate under drift, over that of the images as saved."""
+
 Drift = Callable[[Image, np.random.Generator], Image]
 
 
@@ -20,7 +24,7 @@ def _noise(image: Image, rng: np.random.Generator) -> Image:
 
 
 DRIFTS: dict[str, Drift] = {
-    "as saved": lambda image, rng: image,
+    AS_SAVED: lambda image, rng: image,
     "light x0.9": _light(0.9),
     "light x1.1": _light(1.1),
     "noise sigma 2": _noise,

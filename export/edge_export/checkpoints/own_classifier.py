@@ -115,7 +115,7 @@ def _restates(values: Tensor, capsules: Tensor) -> bool:
 def _last_operators(graph: onnx.ModelProto) -> list[str]:
     """From the output backwards along each first input, without reshaping or the adding of one constant number."""
     editor = Editor(graph)
-    producers = {name: node for node in editor.nodes for name in node.output}
+    producers = editor.producers()
     operators: list[str] = []
     name = editor.outputs[0]
     while (node := producers.get(name)) and node.input and len(operators) < 2:

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from edge_export.checkpoints.unpickler import Record, Unpickler
-from edge_export.source import ExportError
+from edge_export.source import ExportError, first_line
 
 __all__ = ["Record", "load_checkpoint", "read_model_file"]
 
@@ -36,8 +36,9 @@ def load_checkpoint(path: Path) -> object:
     except ExportError:
         raise
     except Exception as error:  # a damaged pickle can raise anything
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise ExportError(f"{path} is damaged or incomplete ({cause}); copy or download it again") from error
+        raise ExportError(
+            f"{path} is damaged or incomplete ({first_line(error)}); copy or download it again"
+        ) from error
 
 
 def read_model_file(path: Path) -> bytes:

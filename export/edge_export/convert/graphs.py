@@ -44,6 +44,9 @@ class Editor:
         self.constants[name] = value
         return name
 
+    def producers(self) -> dict[str, onnx.NodeProto]:
+        return {name: node for node in self.nodes for name in node.output}
+
     def consumers(self) -> dict[str, list[onnx.NodeProto]]:
         readers = defaultdict(list)
         for node in self.nodes:

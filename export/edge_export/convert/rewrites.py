@@ -64,7 +64,7 @@ def _pair_columns(editor: Editor) -> None:
 
     That is the same memory, and convolution kernels are slow on one or three channels.
     """
-    producers = {name: node for node in editor.nodes for name in node.output}
+    producers = editor.producers()
     for conv in list(editor.nodes):
         weights, shape = editor.weights(conv), editor.shapes.get(conv.input[0], []) if conv.input else []
         if not weights or len(shape) != 4 or shape[1] not in (1, 3) or shape[3] % 2 or not _is_plain(conv):
@@ -112,7 +112,7 @@ def split_concatenations(model: onnx.ModelProto) -> onnx.ModelProto:
     Not for INT8, where each partial sum would be rounded.
     """
     editor = Editor(model)
-    producers = {name: node for node in editor.nodes for name in node.output}
+    producers = editor.producers()
     for conv in list(editor.nodes):
         weights, join = editor.weights(conv), producers.get(conv.input[0]) if conv.input else None
         if not (weights and join and join.op_type == "Concat" and attribute(join, "axis") == 1):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from edge_export.models.capsules import RoutedCapsules, length, squash
-from edge_export.models.compact import FEATURES, detail_stem, stem_features
+from edge_export.models.compact import FEATURES, PixelStem
 
 _CAPSULES, _SIZE = 8, 8
 _VOLUME_SIDE = 4
@@ -122,22 +122,6 @@ HEADS: dict[str, Callable[[int, int], nn.Module]] = {
     "spectralcaps": SpectralCaps,
     "graphcaps": GraphCaps,
 }
-
-
-class PixelStem(nn.Module):
-    """The default classifier's convolutions, and each feature's strongest response."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.stem, self.balance = detail_stem(channels), nn.BatchNorm1d(FEATURES)
-
-    def feature_map(self, pixels: Tensor) -> Tensor:
-        return stem_features(self.stem, pixels)
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        features = self.feature_map(pixels)
-        strongest: Tensor = self.balance(nn.functional.max_pool2d(features, features.shape[2:]).flatten(1).float())
-        return strongest
 
 
 class CapsuleNetwork(nn.Module):

@@ -26,38 +26,41 @@ def _block(convolution: nn.Conv2d) -> nn.Sequential:
     return nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels), nn.ReLU(inplace=True))
 
 
-def detail_stem(channels: int) -> nn.Sequential:
-    # Widths are multiples of 16, the lanes of an AVX-512 register.
-    return nn.Sequential(
-        _block(_DetailFilters(channels, 16, 6, 4, 2, bias=False)),
-        _block(nn.Conv2d(16, 32, 3, 2, 1, bias=False)),
-        _block(nn.Conv2d(32, 32, 3, 1, 1, bias=False)),
-        _block(nn.Conv2d(32, 48, 3, 2, 1, bias=False)),
-        _block(nn.Conv2d(48, FEATURES, 3, 2, 1, bias=False)),
-    )
+class PixelStem(nn.Module):
+    """Pixels on any scale in, each feature's strongest response out."""
 
-
-def stem_features(stem: nn.Module, pixels: Tensor) -> Tensor:
-    standardised = nn.functional.layer_norm(pixels, pixels.shape[1:])
-    features: Tensor = stem(standardised.contiguous(memory_format=torch.channels_last))
-    return features
-
-
-class CompactCapsules(nn.Module):
-    """Pixels on any scale in, one capsule length per class out."""
-
-    def __init__(self, channels: int, classes: int) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.stem = detail_stem(channels)
+        # Widths are multiples of 16, the lanes of an AVX-512 register.
+        self.stem = nn.Sequential(
+            _block(_DetailFilters(channels, 16, 6, 4, 2, bias=False)),
+            _block(nn.Conv2d(16, 32, 3, 2, 1, bias=False)),
+            _block(nn.Conv2d(32, 32, 3, 1, 1, bias=False)),
+            _block(nn.Conv2d(32, 48, 3, 2, 1, bias=False)),
+            _block(nn.Conv2d(48, FEATURES, 3, 2, 1, bias=False)),
+        )
         self.balance = nn.BatchNorm1d(FEATURES)
-        self.head = RoutedCapsules(_PRIMARY_CAPSULES, _CAPSULE_SIZE, classes, _CAPSULE_SIZE)
 
     def feature_map(self, pixels: Tensor) -> Tensor:
-        return stem_features(self.stem, pixels)
+        standardised = nn.functional.layer_norm(pixels, pixels.shape[1:])
+        features: Tensor = self.stem(standardised.contiguous(memory_format=torch.channels_last))
+        return features
 
     def forward(self, pixels: Tensor) -> Tensor:
         # A defect is small and can be anywhere, so each feature keeps its strongest response.
         features = self.feature_map(pixels)
-        strongest = self.balance(nn.functional.max_pool2d(features, features.shape[2:]).flatten(1).float())
+        strongest: Tensor = self.balance(nn.functional.max_pool2d(features, features.shape[2:]).flatten(1).float())
+        return strongest
+
+
+class CompactCapsules(PixelStem):
+    """Pixels on any scale in, one capsule length per class out."""
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__(channels)
+        self.head = RoutedCapsules(_PRIMARY_CAPSULES, _CAPSULE_SIZE, classes, _CAPSULE_SIZE)
+
+    def forward(self, pixels: Tensor) -> Tensor:
         # Not squashed: that would level the strengths, which are the evidence.
-        return length(self.head(_PRIMARY_SCALE * strongest.unflatten(1, (_PRIMARY_CAPSULES, _CAPSULE_SIZE))))
+        primary = torch.unflatten(super().forward(pixels), 1, (_PRIMARY_CAPSULES, _CAPSULE_SIZE))
+        return length(self.head(_PRIMARY_SCALE * primary))

@@ -12,8 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from edge.frame import Image
-from edge_export.models.capsule_networks import PixelStem
-from edge_export.models.compact import STRIDE, CompactCapsules
+from edge_export.models.compact import STRIDE, PixelStem
 from edge_export.training.augment import Augmenter, as_batch
 from edge_export.training.fit import Optimisation
 
@@ -22,7 +21,7 @@ _SHARPENING = 4
 
 
 def warm_up(
-    network: CompactCapsules | PixelStem,
+    network: PixelStem,
     pictures: Sequence[Image],
     augment: Augmenter,
     steps: int,

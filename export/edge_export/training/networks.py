@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from edge.frame import Image
 from edge_export.checkpoints.trained import Trained
-from edge_export.models.capsule_networks import CapsuleNetwork, PixelStem
+from edge_export.models.capsule_networks import CapsuleNetwork
 from edge_export.models.capsules import margin_loss
 from edge_export.models.catalogue import Design
-from edge_export.models.compact import CompactCapsules
+from edge_export.models.compact import PixelStem
 from edge_export.models.projections import Described
 from edge_export.training.augment import USUAL_LIMITS, WIDE_GAIN, Augmenter, as_batch
 from edge_export.training.fit import BATCH, Optimisation, fit
@@ -66,7 +66,7 @@ def train_network(
         cast(ResNet50, body).load_pretrained(settings.weights)
     augment = Augmenter(rng, settings.upright, USUAL_LIMITS if design.model == "compact" else WIDE_GAIN)
     stem = body.stems[0] if isinstance(body, CapsuleNetwork) else body
-    if isinstance(stem, CompactCapsules | PixelStem):
+    if isinstance(stem, PixelStem):
         warm_up(stem, material.pictures, augment, min(steps, _WARM_UP_STEPS), rng)
 
     def batch_of(chosen: NDArray[np.intp]) -> list[torch.Tensor]:

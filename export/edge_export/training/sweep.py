@@ -8,13 +8,13 @@ from typing import cast
 import cv2
 import numpy as np
 
-from edge.evaluation.verdicts import AS_SAVED, Labelled, Step
+from edge.evaluation.verdicts import Labelled, Step
 from edge.frame import Image
+from edge.imaging.drift import AS_SAVED, TOLERATED_RISE
 from edge.inspector import Inspector
 from edge_export.convert.samples import read_images, spread
 from edge_export.source import Floats
 
-MOST_RISE = 0.01
 _MOST_IMAGES = 200
 _MOTION_PIXELS = 15
 
@@ -60,7 +60,7 @@ def sweep(inspector: Inspector, items: Sequence[Labelled], pixel_format: str | N
 
 
 def unsafe(steps: Sequence[Step]) -> list[Step]:
-    return [step for step in steps if step.escapes - steps[0].escapes > MOST_RISE * step.images]
+    return [step for step in steps if step.escapes - steps[0].escapes > TOLERATED_RISE * step.images]
 
 
 def sweep_as_text(steps: Sequence[Step]) -> str:
