@@ -15,8 +15,9 @@ from yolov5_checkpoints import block, save, save_tiny_detector
 
 from edge.errors import EdgeError
 from edge_export.checkpoints.onnx_file import read_onnx
-from edge_export.checkpoints.restricted import Record, load_checkpoint
+from edge_export.checkpoints.restricted import load_checkpoint
 from edge_export.checkpoints.yolov5 import load_yolov5
+from edge_export.record import Record
 from edge_export.training.generator.loop import read_checkpoint
 
 

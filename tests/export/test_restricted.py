@@ -11,7 +11,8 @@ import pytest
 import torch
 from torch.utils.serialization import config as serialization_config
 
-from edge_export.checkpoints.restricted import Record, load_checkpoint
+from edge_export.checkpoints.restricted import load_checkpoint
+from edge_export.record import Record
 from edge_export.source import ExportError
 
 FORMATS = {

@@ -7,11 +7,12 @@ import torch
 
 from edge.errors import EdgeError
 from edge_export.checkpoints import yolov5_conventions as conventions
-from edge_export.checkpoints.restricted import Record, load_checkpoint
+from edge_export.checkpoints.restricted import load_checkpoint
 from edge_export.checkpoints.yolov5_conventions import OTHER_MODELS, PROBE_SIDE, ChooseGood, Size
 from edge_export.models.yolov5 import graph, network
 from edge_export.models.yolov5.folding import fold
 from edge_export.models.yolov5.pickled import PickledLayer, is_layer
+from edge_export.record import Record
 from edge_export.source import ExportError, Source, first_line
 
 _MODELS = ("Model", "DetectionModel", "ClassificationModel", "SegmentationModel")
