@@ -15,6 +15,8 @@ from edge.imaging.preprocess import Preprocess
 from edge.tasks import Task
 
 Floats = NDArray[np.float32]
+Say = Callable[[str], None]
+"""Shows the user a line of progress."""
 
 
 class ExportError(EdgeError):

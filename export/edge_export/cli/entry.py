@@ -10,5 +10,4 @@ def main() -> None:
     if sys.argv[1:2] == ["triton"]:
         triton(sys.argv[2:], prog_name="edge-export triton")
     else:
-        export.epilog = "edge-export triton BUNDLE -o DIR writes a model repository for NVIDIA Triton."
         export(prog_name="edge-export")

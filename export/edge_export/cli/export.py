@@ -15,7 +15,9 @@ _OWN, _GENERATOR = "Own model: ", "Generator: "
 _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 
 
-@click.command(cls=shared.Command)
+@click.command(
+    cls=shared.Command, epilog="edge-export triton BUNDLE -o DIR writes a model repository for NVIDIA Triton."
+)
 @click.argument("checkpoint", type=_FILE)
 @shared.output_option
 @click.option("--images", type=options.FOLDER, help="Frames from the line, to check on and to learn its conditions.")
@@ -71,9 +73,9 @@ def export(output: Path, images: Path | None, int8: bool, defects_from: Path | N
     """
     from edge.evaluation.layouts.masks import Masks
     from edge.tasks import Translate
-    from edge_export.checkpoints.generator_bundle import export_generator
     from edge_export.checkpoints.request import Request, load_source
     from edge_export.convert.bundling import check_request, make_bundle
+    from edge_export.generator_bundle import export_generator
 
     files = Masks(images).images_under(images) if images else []
     if images and not files:

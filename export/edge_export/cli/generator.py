@@ -15,7 +15,7 @@ from edge_export.training.generator.presets import PRESETS, Settings
 @shared.output_option
 @click.option("--preset", type=click.Choice(list(PRESETS)), default="default", show_default=True)
 @shared.good_option
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
+@shared.seed_option
 @click.option("--steps", type=click.IntRange(1), help="Batches to train on.  [default: by preset]")
 @click.option("--imgsz", "size", type=click.IntRange(48, 2048), help="Raise it for tiny defects.  [default: by preset]")
 @shared.channels_option

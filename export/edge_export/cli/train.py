@@ -24,7 +24,7 @@ def train() -> None:
 @click.option("--model", type=click.Choice(list(INPUTS)), default="compact", show_default=True)
 @click.option("--input", "reads", type=click.Choice(get_args(Input)), help="What the model reads.  [default: by model]")
 @shared.good_option
-@click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
+@shared.seed_option
 @click.option("--steps", type=click.IntRange(10), help="Batches to train on.  [default: by the dataset's size]")
 @click.option("--imgsz", "size", type=click.IntRange(32, 4096), help="Raise it for tiny defects.  [default: by model]")
 @shared.channels_option

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -15,7 +15,7 @@ from edge_export.checkpoints.request import Request, load_source
 from edge_export.convert import samples
 from edge_export.convert.bundling import Converted, convert, make_bundle
 from edge_export.convert.translation import calibrated
-from edge_export.source import ExportError, Source
+from edge_export.source import ExportError, Say, Source
 
 _CHECKED, _BLOTTED = 12, 3
 _BLOT_RADII = (0.02, 0.08)
@@ -28,7 +28,7 @@ def export_generator(
     images: Path | None,
     defects_from: Path | None,
     int8: bool,
-    say: Callable[[str], None],
+    say: Say,
 ) -> None:
     repairs = request.direction != "defects"
     if defects_from and not repairs:
@@ -70,7 +70,7 @@ def _catches_a_blot(source: Source, good: Sequence[Path], pixel_format: str | No
     return False
 
 
-def _other_direction(request: Request, good: Sequence[Path], say: Callable[[str], None]) -> Converted:
+def _other_direction(request: Request, good: Sequence[Path], say: Say) -> Converted:
     source = load_source(dataclasses.replace(request, direction="defects", threshold=None))
     assert isinstance(source.task, Translate)
     files, spec = samples.spread(good, _CHECKED), source.preprocess
