@@ -71,8 +71,8 @@ def _detector(model: torch.nn.Module, request: Request) -> Source:
 
     request.refuse(["scores", "output_index", "crop_fraction"], "does not apply to a detector")
     files = samples.spread(request.images, samples.MOST_SAMPLES)
-    frames = [read_image(file, request.pixel_format, gray=True).shape[:2] for file in files]
-    source = detector_source(model, request.imgsz, [(height, width) for height, width in frames])
+    frames = (read_image(file, request.pixel_format, gray=True) for file in files)
+    source = detector_source(model, request.imgsz, frames)
     rule = _checked(dataclasses.replace(source.normalisation, **request.given(*PIXEL_OPTIONS)))
     if rule.channels == 1:
         raise ExportError("--order is gray, but the network takes three channels; for a mono camera add --channels 1")
