@@ -63,6 +63,30 @@ def test_copies_of_an_image_count_once_and_may_not_disagree(tmp_path):
         Dataset.read(tmp_path)
 
 
+def test_a_file_that_cannot_be_opened_is_named(tmp_path):
+    (write_classes(tmp_path, 0, 3) / "OK" / "moved.png").symlink_to(tmp_path / "nowhere.png")
+    with pytest.raises(EdgeError, match=r"moved\.png: the file cannot be read"):
+        Dataset.read(tmp_path)
+
+
+def test_an_input_too_wide_for_a_bundle_is_refused_before_training(tmp_path):
+    for index, path in enumerate(write_classes(tmp_path, 0, 2).rglob("*.png")):
+        cv2.imwrite(str(path), np.full((32, 16384), 100 + index, np.uint8))
+    trainer = Trainer(*Dataset.read(tmp_path).split(0.2, np.random.default_rng(0)))
+    assert trainer._prepare(Settings())[0].preprocess.width == 5792
+    with pytest.raises(EdgeError, match="11584x32; a bundle takes sides up to 8192"):
+        trainer._prepare(Settings(size=512))
+
+
+@pytest.mark.parametrize(("tint", "channels"), [((0, 4, 0), 1), ((5, 0, 0), 3), ((0, 0, 5), 3)])
+def test_one_tinted_pixel_in_one_image_makes_a_colour_model(tmp_path, tint, channels):
+    dataset = Dataset.read(write_classes(tmp_path, 0, 2))
+    image = cv2.imread(str(dataset.paths[1]))
+    image[0, 0] += np.array(tint, np.uint8)
+    cv2.imwrite(str(dataset.paths[1]), image)
+    assert Trainer(dataset, dataset)._prepare(Settings())[0].preprocess.channels == channels
+
+
 def test_masks_are_no_class_and_box_labels_give_two(tmp_path):
     folders = write_classes(tmp_path / "folders", 0, 3)
     (folders / "masks").mkdir()

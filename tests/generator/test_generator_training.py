@@ -10,6 +10,7 @@ import timm
 import torch
 from click.testing import CliRunner
 from helpers import command, run
+from spotted import write_classes
 from tensorrt_rules import assert_tensorrt_takes
 
 from edge.bundle import Bundle
@@ -125,6 +126,17 @@ def test_defects_are_found_where_nothing_marks_them(material, pretrained, reques
     for item, mask in zip(material.defective, masks, strict=True):
         assert (mask & material.regions(item)[0].mask).sum() > 50
         assert mask.mean() < 0.3
+
+
+def test_a_damaged_image_that_training_leaves_out_stops_the_run_at_once(tmp_path):
+    data = write_classes(tmp_path / "data", 0, 40)
+    (data / "masks").mkdir()
+    for index in range(20):
+        cv2.imwrite(str(data / "masks" / f"{index}.png"), 255 * np.eye(64, 96, dtype=np.uint8))
+    damaged = data / "spot" / "35.png"  # it has no mask, and is not among the few that are surveyed
+    damaged.write_bytes(damaged.read_bytes()[:200])
+    assert "35.png: the" in call(data, "-o", tmp_path / "b", "--steps", 1, "--perceptual", "none", status=2)
+    assert not running.work_folder(tmp_path / "b").exists()
 
 
 def test_a_stopped_run_ends_where_an_unbroken_one_does(spots, tmp_path, monkeypatch):

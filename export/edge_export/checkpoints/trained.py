@@ -1,6 +1,7 @@
 """The checkpoint that our trainer keeps, from which a bundle can be exported again."""
 
 import functools
+import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import msgspec
 import onnx
 import torch
 
+from edge.atomic import write_atomically
 from edge.bundle import Descriptors
 from edge.errors import EdgeError
 from edge.imaging.health import Ranges
@@ -83,9 +85,8 @@ class Trained(msgspec.Struct, frozen=True):
         )
 
     def save(self, network: torch.nn.Module, path: Path) -> None:
-        partial = path.with_name(f".{path.name}.partial")
-        torch.save({KEY: msgspec.json.encode(self).decode(), "weights": network.state_dict()}, partial)
-        partial.replace(path)
+        torch.save({KEY: msgspec.json.encode(self).decode(), "weights": network.state_dict()}, file := io.BytesIO())
+        write_atomically(path, file.getvalue())
 
 
 def is_trained(path: Path) -> bool:

@@ -1,16 +1,12 @@
 """ResNet50 from timm, on pixels or on descriptors."""
 
-from pathlib import Path
-
-import huggingface_hub
-import safetensors.torch
 import timm
 import torch
 from torch import Tensor, nn
 
+from edge_export.models.pretrained import WEIGHTS_FILE, read_pretrained
 from edge_export.source import ExportError, first_line
 
-_WEIGHTS_FILE = "model.safetensors"
 _DRAWN_SHAPE = (3, 32, 32)
 
 
@@ -35,16 +31,11 @@ class ResNet50(nn.Module):
         return logits
 
     def load_pretrained(self, weights: str) -> None:
-        """From a folder that holds model.safetensors, or from the Hugging Face repository of that name."""
         try:
-            if Path(weights).is_dir():
-                path = str(Path(weights, _WEIGHTS_FILE))
-            else:
-                path = huggingface_hub.hf_hub_download(weights, _WEIGHTS_FILE)
-            tensors = safetensors.torch.load_file(path)
+            tensors = read_pretrained(weights)
             self.backbone.load_state_dict({name: value for name, value in tensors.items() if name[:3] != "fc."})
         except Exception as error:  # the hub's, its HTTP client's and safetensors' errors share no base class
             raise ExportError(
                 f"cannot load ResNet50's weights from {weights!r}: {first_line(error)} "
-                f"--weights takes a Hugging Face name, or a folder with timm's {_WEIGHTS_FILE}"
+                f"--weights takes a Hugging Face name, or a folder with timm's {WEIGHTS_FILE}"
             ) from error

@@ -15,6 +15,7 @@ from edge.evaluation.overlap import fingerprint
 from edge.evaluation.thresholds import threshold_for_escape_rate
 from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
 from edge.features import NAMES, VERSION
+from edge.frame import Image
 from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
@@ -24,19 +25,18 @@ from edge_export.convert.bundling import make_bundle
 from edge_export.convert.destination import check_destination
 from edge_export.convert.samples import MOST_SAMPLES, Sample, as_inputs_of, read_images, spread, validated_ranges
 from edge_export.models.catalogue import ESTIMATORS
-from edge_export.source import ExportError, Source
-from edge_export.training.dataset import Dataset
+from edge_export.source import ExportError, Say, Source
+from edge_export.training.dataset import Dataset, Survey
 from edge_export.training.estimators import train_estimator
 from edge_export.training.networks import Material, steps_for, train_network
 from edge_export.training.selection import select
-from edge_export.training.settings import Settings, choose_input, has_colour
+from edge_export.training.settings import Settings, choose_input
 from edge_export.training.sweep import sweep, sweep_as_text
 from edge_export.training.views import describe_views
 
 VALIDATION_SHARE = 0.15
 _RANGE_IMAGES = 1000
 
-Say = Callable[[str], None]
 Describe = Callable[[Sequence[Path], Preprocess, Settings], NDArray[np.float32]]
 
 
@@ -71,7 +71,9 @@ class Trainer:
         self, training: Dataset, validation: Dataset, describe: Describe = describe_views, say: Say = print
     ) -> None:
         self._training, self._validation, self._describe, self._say = training, validation, describe, say
-        self._survey = functools.cache(self._ranges_and_fingerprints)
+        self._survey = functools.cache(functools.partial(Survey.of, training.paths))
+        self._ranges = functools.cache(self._measure_ranges)
+        self._pictures_and_fingerprints = functools.lru_cache(1)(self._decode_all)
 
     def train(self, destination: Path, settings: Settings, rng: np.random.Generator) -> Bundle:
         torch.manual_seed(settings.seed)
@@ -99,22 +101,22 @@ class Trainer:
 
     def _prepare(self, settings: Settings) -> tuple[Trained, Material]:
         design, training = settings.design, self._training
-        spec, pooling = choose_input(training.paths, settings)
+        survey = self._survey(settings.pixel_format)
+        spec, pooling = choose_input(survey, settings)
         self._say(
             f"Classes {', '.join(map(repr, training.labels))}; good: {', '.join(map(repr, training.good))}. "
             f"{len(training.items)} images for training and {len(self._validation.items)} for validation, "
             f"at {spec.width}x{spec.height} {'gray' if spec.channels == 1 else 'colour'}."
         )
-        if not (design.has_pixels and spec.channels == 3) and has_colour(training.paths, settings.pixel_format):
+        if survey.coloured and spec.channels == 1:
             self._say(
                 "WARNING: the images have colour, and this model sees only gray. It will pass a defect that shows "
                 "in colour alone; for those, use the default model or --input pixels or both."
             )
-        ranges, fingerprints = self._survey(spec, settings.pixel_format)
-        pictures, views, descriptors = [], np.empty(0, np.float32), None
-        if design.has_pixels:
-            pooled = msgspec.structs.replace(spec, width=spec.width // pooling, height=spec.height // pooling)
-            pictures = [pooled.apply(image) for image in read_images(training.paths, spec, settings.pixel_format)]
+        pooled = msgspec.structs.replace(spec, width=spec.width // pooling, height=spec.height // pooling)
+        pictures, fingerprints = self._pictures_and_fingerprints(pooled, design.has_pixels, settings.pixel_format)
+        ranges = self._ranges(spec, settings.pixel_format)
+        views, descriptors = np.empty(0, np.float32), None
         if design.has_descriptors:
             views = self._describe(training.paths, spec, settings)
             descriptors = Descriptors(VERSION, select(settings.descriptors, views, training.defective))
@@ -132,12 +134,20 @@ class Trainer:
         trained = Trained(design.model, task, spec, ranges, origin, design.input, descriptors, pooling, fingerprints)
         return trained, Material(training.targets, pictures, views)
 
-    def _ranges_and_fingerprints(self, spec: Preprocess, pixel_format: str | None) -> tuple[Ranges, tuple[str, ...]]:
-        paths = self._training.paths
-        # The validation images too, so that an unreadable one stops the run now and not after training.
-        fingerprints = tuple(map(fingerprint, read_images(paths + self._validation.paths, spec, pixel_format)))
-        ranges = validated_ranges(read_images(spread(paths, _RANGE_IMAGES), spec, pixel_format), spec)
-        return ranges, fingerprints[: len(paths)]
+    def _decode_all(
+        self, spec: Preprocess, keep: bool, pixel_format: str | None
+    ) -> tuple[list[Image], tuple[str, ...]]:
+        for _ in read_images(self._validation.paths, spec, pixel_format):
+            pass  # an unreadable one stops the run now, and not after training
+        pictures, fingerprints = [], []
+        for image in read_images(self._training.paths, spec, pixel_format):
+            fingerprints.append(fingerprint(image))
+            if keep:
+                pictures.append(spec.apply(image))
+        return pictures, tuple(fingerprints)
+
+    def _measure_ranges(self, spec: Preprocess, pixel_format: str | None) -> Ranges:
+        return validated_ranges(read_images(spread(self._training.paths, _RANGE_IMAGES), spec, pixel_format), spec)
 
     def _threshold(self, source: Source, settings: Settings, escape_rate: float) -> float:
         spec, usual = source.preprocess, source.task.threshold

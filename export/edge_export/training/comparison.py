@@ -18,7 +18,8 @@ from edge.imaging.drift import AS_SAVED
 from edge.imaging.files import read_encoded
 from edge.inspector import Inspector
 from edge_export.models.catalogue import EVEN_THRESHOLD, Design
-from edge_export.training.classifier import Say, Trainer, check_outputs
+from edge_export.source import Say
+from edge_export.training.classifier import Trainer, check_outputs
 from edge_export.training.dataset import Dataset
 from edge_export.training.settings import Settings
 from edge_export.training.sweep import sweep, sweep_as_text

@@ -1,18 +1,26 @@
 """Labelled images, split for training and validation."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from edge.errors import EdgeError
+from edge.errors import EdgeError, FrameError
 from edge.evaluation.datasets import Labelled, good_labels
 from edge.evaluation.layouts import read_dataset
-from edge.imaging.files import read_encoded
+from edge.frame import Image
+from edge.imaging.files import read_encoded, read_image
+from edge_export.convert.samples import spread
 
 LEAST_PER_CLASS = 2
+_SURVEYED_IMAGES = 32
+_LEAST_COLOUR = 5
+"""Between two channels. Gray cameras' images are often saved with three equal ones."""
 
 
 @dataclass(frozen=True)
@@ -23,18 +31,12 @@ class Dataset:
 
     @classmethod
     def read(cls, folder: Path, good: Sequence[str] = ()) -> "Dataset":
-        """Copies of one file count once, so that none can be on both sides of a split."""
         found = read_dataset(folder, "train", good=good)
         labels = tuple(sorted({item.label for item in found}))
         if len(labels) == 1:
             raise EdgeError(f"{folder} has only the class {labels[0]!r}; a classifier needs good and defective parts")
         good = good_labels(labels, sorted({item.label for item in found if not item.defective}))
-        unique: dict[bytes, Labelled] = {}
-        for item in found:
-            first = unique.setdefault(hashlib.sha256(read_encoded(item.path)).digest(), item)
-            if first.defective != item.defective:
-                raise EdgeError(f"{first.path} and {item.path} are the same image, filed as both good and defective")
-        items = list(unique.values())
+        items = list(by_content(found).values())
         for label in labels:
             if (count := sum(item.label == label for item in items)) < LEAST_PER_CLASS:
                 raise EdgeError(f"{label!r} has {count} distinct image(s); each class needs {LEAST_PER_CLASS} or more")
@@ -61,3 +63,41 @@ class Dataset:
     @property
     def targets(self) -> np.ndarray:
         return np.array([self.labels.index(item.label) for item in self.items], np.intp)
+
+
+def file_hash(path: Path) -> bytes:
+    try:
+        return hashlib.sha256(read_encoded(path)).digest()
+    except FrameError as error:
+        raise FrameError(f"{path}: {error}") from error
+
+
+def by_content(items: Iterable[Labelled]) -> dict[bytes, Labelled]:
+    """Copies of one file count once, so that none can be on both sides of a split."""
+    unique: dict[bytes, Labelled] = {}
+    for item in items:
+        first = unique.setdefault(file_hash(item.path), item)
+        if first.defective != item.defective:
+            raise EdgeError(f"{first.path} and {item.path} are the same image, filed as both good and defective")
+    return unique
+
+
+class Survey(NamedTuple):
+    """What a few of the images are like."""
+
+    sizes: list[tuple[int, int]]
+    """Width and height."""
+    coloured: bool
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], pixel_format: str | None) -> "Survey":
+        sizes, coloured = [], False
+        for path in spread(paths, _SURVEYED_IMAGES):
+            image = read_image(path, pixel_format)
+            sizes.append((image.shape[1], image.shape[0]))
+            coloured = coloured or _has_colour(image)
+        return cls(sizes, coloured)
+
+
+def _has_colour(image: Image) -> bool:
+    return any(cv2.norm(*pair, cv2.NORM_INF) >= _LEAST_COLOUR for pair in pairwise(cv2.split(image)))

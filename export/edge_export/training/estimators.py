@@ -16,7 +16,8 @@ from sklearn.svm import SVC
 from edge_export.checkpoints.trained import Trained
 from edge_export.convert.estimators import Projected, estimator_to_onnx, probabilities
 from edge_export.convert.tracing import run_module
-from edge_export.models.projections import PrincipalComponents, Whitening
+from edge_export.models.principal_components import PrincipalComponents
+from edge_export.models.projections import Whitening
 from edge_export.source import ExportError, Source
 from edge_export.training.augment import WIDE_GAIN, Augmenter, as_batch
 from edge_export.training.fit import balanced_draws

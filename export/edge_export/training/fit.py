@@ -11,14 +11,20 @@ from tqdm import trange
 BATCH = 32
 
 
+def has_bf16() -> bool:
+    """In the hardware of the GPU, or else of the CPU. Emulation does not count."""
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 class Optimisation:
     """AdamW on a one-cycle schedule, on a GPU where there is one, and in bf16 where the hardware has it."""
 
     def __init__(self, model: nn.Module, peak_learning_rate: float = 1e-2) -> None:
         self.model, self._peak = model, peak_learning_rate
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        on_gpu = self._device == "cuda"
-        self._bf16 = torch.cuda.is_bf16_supported() if on_gpu else torch.cpu._is_avx512_bf16_supported()
+        self._bf16 = has_bf16()
 
     def apply(self, layers: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         with torch.autocast(self._device, torch.bfloat16, enabled=self._bf16):

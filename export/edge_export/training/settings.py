@@ -2,23 +2,17 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from edge.errors import EdgeError
-from edge.frame import Image
-from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
-from edge_export.convert.samples import spread
 from edge_export.models import cnn3d
 from edge_export.models.catalogue import RESNET_WEIGHTS, Design
 from edge_export.models.compact import STRIDE
+from edge_export.training.dataset import Survey
 
-_SURVEYED_IMAGES = 32
 _SIZE, _RESNET_SIZE, _PCA_SIZE = 256, 224, 64
 _LARGEST_SIDE = 8192
 
@@ -42,13 +36,12 @@ class Settings:
     pixel_format: str | None = None
 
 
-def choose_input(paths: Sequence[Path], settings: Settings) -> tuple[Preprocess, int]:
+def choose_input(survey: Survey, settings: Settings) -> tuple[Preprocess, int]:
     """The bundle's preprocessing, and the pooling from there to the size that the convolutions see."""
-    design = settings.design
+    design, sizes = settings.design, survey.sizes
     if design.model == "cnn3d":
         return Preprocess(cnn3d.SIDE, cnn3d.SIDE, 1, "stretch", "area"), 1
-    sizes = [image.shape[1::-1] for image in _surveyed(paths, settings.pixel_format)]
-    channels = (settings.channels or (3 if has_colour(paths, settings.pixel_format) else 1)) if design.has_pixels else 1
+    channels = (settings.channels or (3 if survey.coloured else 1)) if design.has_pixels else 1
     wanted = settings.size or (
         _PCA_SIZE if design.input == "pca" else _RESNET_SIZE if design.model == "resnet50" else _SIZE
     )
@@ -62,15 +55,9 @@ def choose_input(paths: Sequence[Path], settings: Settings) -> tuple[Preprocess,
         return Preprocess(width, height, channels, "stretch", "pyramid"), pooling
     side, stretch = min(wanted, side), math.sqrt(statistics.median(width / height for width, height in sizes))
     width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
+    if max(width, height) > _LARGEST_SIDE:
+        raise EdgeError(
+            f"the input would be {width}x{height}; a bundle takes sides up to {_LARGEST_SIDE}, so lower --imgsz"
+        )
     # On a large frame, area averaging would take many times as long as a capsule network.
     return Preprocess(width, height, channels, "stretch", "pyramid" if design.gives_lengths else "area"), 1
-
-
-def has_colour(paths: Sequence[Path], pixel_format: str | None) -> bool:
-    """Gray cameras' images are often saved with three equal channels."""
-    images = _surveyed(paths, pixel_format)
-    return any(image.ndim == 3 and np.abs(np.diff(image.astype(np.int16))).max() > 4 for image in images)
-
-
-def _surveyed(paths: Sequence[Path], pixel_format: str | None) -> Iterator[Image]:
-    return (read_image(path, pixel_format) for path in spread(paths, _SURVEYED_IMAGES))

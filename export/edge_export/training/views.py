@@ -1,6 +1,7 @@
 """The descriptors of each image under many changes of light, focus, noise and pose."""
 
 import hashlib
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from edge.atomic import write_atomically
 from edge.features import NAMES, VERSION, Extractor
 from edge.imaging.preprocess import Preprocess
 from edge_export.convert.samples import read_images
@@ -41,9 +43,8 @@ class SharedViews:
         recipe = self._digest, VERSION, _LIMITS, spec, self._settings.seed, settings.upright, settings.pixel_format
         file = self._folder / f"descriptors-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}.npy"
         if not file.exists():
-            partial = file.with_name(f".{file.name}")
-            np.save(partial, describe_views(self._paths, spec, self._settings))
-            partial.replace(file)
+            np.save(content := io.BytesIO(), describe_views(self._paths, spec, self._settings))
+            write_atomically(file, content.getvalue())
         rows = {path: row for row, path in enumerate(self._paths)}
         views: NDArray[np.float32] = np.load(file)[[rows[path] for path in paths]]
         return views

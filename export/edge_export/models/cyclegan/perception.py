@@ -2,23 +2,16 @@
 
 from pathlib import Path
 
-import huggingface_hub
-import safetensors.torch
 import timm
 import torch
 from torch import Tensor, nn
 
+from edge_export.models.pretrained import WEIGHTS_FILE, read_pretrained
 from edge_export.source import ExportError, first_line
 
-_WEIGHTS_FILE = "model.safetensors"
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # A key that only this architecture has, of those that we take, and the stages with strides 4 and 8.
 _ARCHITECTURES = {"vgg19": ("features.34.weight", (2, 3)), "resnet18": ("layer1.0.conv2.weight", (1, 2))}
-
-
-def is_cached(weights: str) -> bool:
-    """Opens no connection."""
-    return isinstance(huggingface_hub.try_to_load_from_cache(weights, _WEIGHTS_FILE), str)
 
 
 class Perception(nn.Module):
@@ -30,13 +23,7 @@ class Perception(nn.Module):
     def __init__(self, weights: str, download: bool = True) -> None:
         super().__init__()
         try:
-            folder = Path(weights)
-            path = (
-                folder / _WEIGHTS_FILE
-                if folder.is_dir()
-                else huggingface_hub.hf_hub_download(weights, _WEIGHTS_FILE, local_files_only=not download)
-            )
-            tensors = safetensors.torch.load_file(path)
+            folder, tensors = Path(weights), read_pretrained(weights, download)
             known = [name for name, (key, _) in _ARCHITECTURES.items() if key in tensors]
             if not known:
                 raise ValueError("they are neither VGG19's nor ResNet18's.")
@@ -48,7 +35,7 @@ class Perception(nn.Module):
         except Exception as error:  # the hub's, its HTTP client's and safetensors' errors share no base class
             raise ExportError(
                 f"cannot load the perceptual network from {weights!r}: {first_line(error)} --perceptual takes a "
-                f"Hugging Face name such as timm/resnet18.a1_in1k, or a folder with timm's {_WEIGHTS_FILE}"
+                f"Hugging Face name such as timm/resnet18.a1_in1k, or a folder with timm's {WEIGHTS_FILE}"
             ) from error
         self.register_buffer("mean", torch.tensor(_MEAN).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor(_DEVIATION).view(1, 3, 1, 1))

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from edge.frame import Image
 from edge.synthesis.regions import Mask, depths
+from edge_export.source import Floats
 from edge_export.training.generator.material import Region
 
 CROP, WIDE_CROP = 96, 384
@@ -18,7 +19,6 @@ _CANDIDATES, _DONORS = 48, 6
 _RING = 12
 _GAIN, _SHIFT = 1.25, 0.1
 
-Floats = NDArray[np.float32]
 Window = tuple[slice, slice]
 
 

@@ -1,7 +1,6 @@
 """From two trained generators to one bundle."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -10,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from edge.bundle import Bundle
-from edge.evaluation.overlap import fingerprint
 from edge.imaging.preprocess import Preprocess
 from edge.synthesis.regions import draw_region, with_region
 from edge.tasks.translate import GUIDE_TILES, Direction, Guide
@@ -19,7 +17,7 @@ from edge_export.convert.samples import Sample, read_images, spread, validated_r
 from edge_export.convert.tracing import run_module, to_onnx
 from edge_export.convert.translation import calibrated, translation_source
 from edge_export.models.cyclegan.generators import Retoucher
-from edge_export.source import Normalisation, Source
+from edge_export.source import Normalisation, Say, Source
 from edge_export.training.generator.material import Material
 
 _HALF_RANGE = 127.5
@@ -76,7 +74,7 @@ def export(
     guide: Guide | None,
     origin: dict[str, str],
     destination: Path,
-    say: Callable[[str], None],
+    say: Say,
 ) -> Bundle:
     spec, pixel_format, rng = material.spec, material.pixel_format, np.random.default_rng(0)
     good = [item.path for item in spread(material.held_good, _CALIBRATING)]
@@ -98,7 +96,7 @@ def export(
     n2p = dataclasses.replace(
         calibrated(n2p, good, defective, pixel_format, findings.append),
         ranges=validated_ranges(read_images(spread(trained + good, _SURVEYED), spec, pixel_format), spec),
-        training_images=tuple(map(fingerprint, read_images(trained, spec, pixel_format))),
+        training_images=material.fingerprints,
     )
     checked = spread(good, _CHECKED) + spread(defective, _CHECKED)
     bundle = make_bundle(n2p, destination, checked, pixel_format=pixel_format, p2n=p2n, say=say)

@@ -1,6 +1,7 @@
 """The optimisation: mixed precision, several processes under torchrun, and a checkpoint to resume from."""
 
 import contextlib
+import io
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -13,8 +14,10 @@ import torch.distributed as distributed
 from torch import nn
 from tqdm import tqdm
 
+from edge.atomic import write_atomically
 from edge_export.models.cyclegan.perception import Perception
 from edge_export.source import ExportError, first_line
+from edge_export.training.fit import has_bf16
 from edge_export.training.generator.crops import Batch, Crops, Frames
 from edge_export.training.generator.losses import Game, Losses
 from edge_export.training.generator.presets import Preset
@@ -32,9 +35,7 @@ class Team:
         self.device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if on_gpu else torch.device("cpu")
         if on_gpu:
             torch.cuda.set_device(self.device)
-            self.dtype = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-        else:
-            self.dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        self.dtype = torch.bfloat16 if has_bf16() else torch.float16 if on_gpu else torch.float32
 
     def autocast(self) -> torch.autocast:
         """With no cache, which could keep a weight that was cast without its gradient."""
@@ -143,10 +144,9 @@ class Training:
         self._scaler.step(self._optimisers[side])
 
     def _save(self) -> None:
-        unfinished = self._checkpoint.with_suffix(".partial")
         state = {"identity": self._identity, "step": self.step, "parts": [part.state_dict() for part in self._parts]}
-        torch.save(state, unfinished)
-        unfinished.replace(self._checkpoint)
+        torch.save(state, file := io.BytesIO())
+        write_atomically(self._checkpoint, file.getvalue())
 
 
 def read_checkpoint(path: Path, identity: dict[str, Any]) -> dict[str, Any] | None:

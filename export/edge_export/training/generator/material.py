@@ -14,20 +14,20 @@ import numpy as np
 from edge.errors import EdgeError
 from edge.evaluation.layouts import Labelled, read_dataset
 from edge.evaluation.layouts.masks import read_mask
+from edge.evaluation.overlap import fingerprint
 from edge.frame import Image
-from edge.imaging.files import read_encoded, read_image
 from edge.imaging.preprocess import Preprocess
 from edge.synthesis.regions import Mask
 from edge_export.convert.samples import read_images, spread
 from edge_export.models.cyclegan.generators import STRIDE
+from edge_export.training.dataset import Survey, by_content, file_hash
 from edge_export.training.generator.presets import PRESETS, Settings
-from edge_export.training.settings import has_colour
 
 LEAST_GOOD, MOST_LABELS = 4, 64
 _HELD_GOOD, _HELD_DEFECTIVE = 0.2, 0.1
 _MOST_IMAGES, _MOST_BYTES = 2000, 1 << 30
 """Of each kind. They are kept in memory."""
-_MOST_REGIONS = 16
+_MOST_REGIONS, _MEASURED_IMAGES = 16, 16
 _LEAST_SIDE, _MOST_SIDE = 3 * STRIDE, 2720
 
 
@@ -48,15 +48,12 @@ class Material:
     digest: str
     """Changes with any image or annotation."""
     pixel_format: str | None
+    fingerprints: tuple[str, ...]
+    """Of the images that are not held out."""
 
     @classmethod
     def read(cls, folder: Path, settings: Settings) -> "Material":
-        """Copies of one file count once, so that none can be both trained on and held out."""
-        unique: dict[bytes, Labelled] = {}
-        for item in read_dataset(folder, "train", good=settings.good):
-            first = unique.setdefault(_hash(item.path), item)
-            if first.defective != item.defective:
-                raise EdgeError(f"{first.path} and {item.path} are the same image, filed as both good and defective")
+        unique = by_content(read_dataset(folder, "train", good=settings.good))
         good, defective = ([item for item in unique.values() if item.defective == kind] for kind in (False, True))
         if len(good) < LEAST_GOOD or not defective:
             raise EdgeError(
@@ -73,9 +70,12 @@ class Material:
         good, defective = ([kind[i] for i in rng.permutation(len(kind))[:most]] for kind in (good, defective))
         held_good, held_defective = max(2, round(_HELD_GOOD * len(good))), int(_HELD_DEFECTIVE * len(defective))
         facts = [
-            (content, item.label, item.defective, item.boxes, item.mask and _hash(item.mask))
+            (content, item.label, item.defective, item.boxes, item.mask and file_hash(item.mask))
             for content, item in unique.items()
         ]
+        # Every image, so that an unreadable one stops the run now: mending it later would forfeit the checkpoint.
+        paths = [item.path for item in good + defective]
+        fingerprints = dict(zip(paths, map(fingerprint, read_images(paths, spec, settings.pixel_format)), strict=True))
         return cls(
             spec,
             good[held_good:],
@@ -84,6 +84,7 @@ class Material:
             defective[:held_defective],
             hashlib.sha256(repr((facts, sorted(fine), settings.pixel_format)).encode()).hexdigest(),
             settings.pixel_format,
+            tuple(fingerprints[item.path] for item in good[held_good:] + defective[held_defective:]),
         )
 
     def pictures(self, items: Sequence[Labelled]) -> list[Image]:
@@ -115,17 +116,13 @@ class Material:
         return mask
 
 
-def _hash(path: Path) -> bytes:
-    return hashlib.sha256(read_encoded(path)).digest()
-
-
 def _choose_input(good: Sequence[Labelled], defective: Sequence[Labelled], settings: Settings) -> Preprocess:
     paths, defects = ([item.path for item in kind] for kind in (good, defective))
-    sizes = [read_image(path, settings.pixel_format).shape[1::-1] for path in spread(paths, 16)]
+    sizes = Survey.of(spread(paths, _MEASURED_IMAGES), settings.pixel_format).sizes
     width, height = (statistics.median(sides) for sides in zip(*sizes, strict=True))
     scale = min(1, (settings.size or PRESETS[settings.preset].size) / math.sqrt(width * height))
     scale = min(scale, _MOST_SIDE / max(width, height))
     width, height = (max(_LEAST_SIDE, STRIDE * round(side * scale / STRIDE)) for side in (width, height))
-    coloured = any(has_colour(kind, settings.pixel_format) for kind in (paths, defects))  # rust, on a gray part
+    coloured = any(Survey.of(kind, settings.pixel_format).coloured for kind in (paths, defects))  # rust, on a gray part
     channels = settings.channels or (3 if coloured else 1)
     return Preprocess(width, height, channels, "stretch", "pyramid")

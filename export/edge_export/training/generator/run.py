@@ -1,7 +1,7 @@
 """From a dataset to a bundle with both generators."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -14,8 +14,9 @@ from edge.synthesis.regions import outline_of
 from edge.tasks.translate import Guide
 from edge_export.convert.destination import check_destination
 from edge_export.convert.samples import spread
-from edge_export.models.cyclegan.perception import Perception, is_cached
-from edge_export.source import ExportError
+from edge_export.models.cyclegan.perception import Perception
+from edge_export.models.pretrained import is_cached
+from edge_export.source import ExportError, Say
 from edge_export.training.generator.crops import Batch, Crops, Frames
 from edge_export.training.generator.exporting import export
 from edge_export.training.generator.locating import MOST_LOCATED, locate
@@ -26,7 +27,6 @@ from edge_export.training.generator.presets import NO_PERCEPTION, PAPER_EPOCHS, 
 
 CHECKPOINT = "checkpoint.pt"
 _MOST_OUTLINES, _SHOWN = 200, 8
-Say = Callable[[str], None]
 
 
 def work_folder(bundle: Path) -> Path:
@@ -50,7 +50,6 @@ def train_generator(
     identity = {"preset": settings.preset, "seed": settings.seed, "steps": steps, "input": repr(spec)}
     identity |= {"dataset": material.digest, "perceptual network": perceptual, "--upright": settings.upright}
     saved = None if restart else read_checkpoint(work / CHECKPOINT, identity)
-    material.pictures(material.held_good + material.held_defective)  # an unreadable one stops the run now, not later
     say(
         f"{len(material.good)} good and {len(material.defective)} defective images for training, and "
         f"{len(material.held_good)} and {len(material.held_defective)} held out, at {spec.width}x{spec.height} "
