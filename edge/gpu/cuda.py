@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -102,9 +102,12 @@ def wait_for_device() -> None:
         runtime.deviceSynchronize()
 
 
-@contextlib.contextmanager
-def reporting_faults() -> Iterator[None]:
-    try:
-        yield
-    except FAULTS as error:
-        raise BackendError(f"CUDA failed: {error}") from error
+class reporting_faults:
+    """Turns CuPy's errors into ours. A class, because it is entered for every frame."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, FAULTS):
+            raise BackendError(f"CUDA failed: {error}") from error

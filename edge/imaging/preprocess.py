@@ -3,12 +3,15 @@
 It only changes geometry. Scaling, normalisation and channel order are part of the graph, which takes uint8.
 """
 
-from typing import Annotated, Literal, NamedTuple, cast
+import functools
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple, cast
 
 import cv2
 import msgspec
 import numpy as np
 import PIL.Image
+from numpy.typing import NDArray
 
 from edge.frame import Image, Region
 
@@ -33,17 +36,20 @@ class Placement(NamedTuple):
         left, top, width, height = self.source
         return Placement(Region(region.left + left, region.top + top, width, height), self.target)
 
-    def box_in_frame(self, left: float, top: float, width: float, height: float) -> tuple[float, float, float, float]:
-        """A rectangle of the model's input as x1, y1, x2, y2 in the frame, cut to what the model saw."""
-        source, target = self
-        across, down = source.width / target.width, source.height / target.height
-        left, top = (left - target.left) * across, (top - target.top) * down
-        return (
-            round(source.left + min(max(left, 0.0), source.width), 2),
-            round(source.top + min(max(top, 0.0), source.height), 2),
-            round(source.left + min(max(left + width * across, 0.0), source.width), 2),
-            round(source.top + min(max(top + height * down, 0.0), source.height), 2),
-        )
+    def boxes_in_frame(self, rectangles: NDArray[Any]) -> Iterator[tuple[float, float, float, float]]:
+        """Rows of left, top, width and height in the input, as x1, y1, x2, y2 in the frame, cut to what was seen."""
+        to_corners, shift, least, most = _in_hundredths(self)
+        corners = np.minimum(np.maximum(rectangles.dot(to_corners) + shift, least), most)
+        return map(tuple, (np.rint(corners) / 100).tolist())
+
+
+@functools.lru_cache(maxsize=256)
+def _in_hundredths(placement: Placement) -> tuple[NDArray[np.float64], ...]:
+    """The matrix and the shift from rectangles to corners in hundredths of the frame's pixels, and their bounds."""
+    source, target = (np.tile(np.reshape(region, (2, 2)), 2) for region in placement)  # the origin, then the size
+    origin, size = 100.0 * source
+    scale = size / target[1]
+    return (np.eye(4) + np.eye(4, k=2)) * scale, origin - target[0] * scale, origin, origin + size
 
 
 class Preprocess(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -18,7 +18,7 @@ from edge.recipes.rules import Rules
 from edge.recipes.screening import screen_area, screen_tiles
 from edge.result import Detection, Result
 from edge.tasks import Classify, Detector
-from edge.tasks.detect import MAX_DETECTIONS
+from edge.tasks.boxes import MAX_DETECTIONS
 from edge.tasks.evidence import TRUNCATED
 
 OpenInspector = Callable[[Path, float | None], Inspector]

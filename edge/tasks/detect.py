@@ -8,19 +8,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
-import cv2
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from edge.imaging.preprocess import Placement
-from edge.result import Detection
+from edge.tasks.boxes import strongest_boxes
 from edge.tasks.evidence import Evidence, Fraction, LabelledTask, Outputs, Pixels, require_finite
 
-MAX_CANDIDATES = 10_000
-MAX_DETECTIONS = 300
 _FAINTEST_SCORE = 0.01
-_BOX, _OBJECTNESS, _CLASSES, _BEST_LABEL = slice(0, 4), 4, slice(5, None), 5
+_OBJECTNESS, _CLASSES, _BEST_LABEL = 4, slice(5, None), 5
 _Floats = NDArray[np.float64]
 
 
@@ -69,17 +66,20 @@ class Detect(LabelledTask, frozen=True, tag="detect", kw_only=True):
         # A cell scores at most its objectness. Weak cells matter only for the score of a part that passes.
         for floor in (self.threshold, self.faintest):
             logits, classes, priors = candidates_above(floor)
-            values = 0.5 + 0.5 * np.tanh(np.multiply(logits, 0.5, dtype=np.float64))
-            scores = values[:, _OBJECTNESS] * values[:, _BEST_LABEL]
+            if not len(classes):
+                score = 0.0
+                continue
+            # A field a row, which NumPy is much quicker with; each is twice its sigmoid.
+            fields = 1 + np.tanh(np.multiply(logits.T, 0.5, dtype=np.float64, order="C"))
+            scores = 0.25 * fields[_OBJECTNESS] * fields[_BEST_LABEL]
             defect_scores = scores * _defect_mask(self.labels, self.good)[classes] if self.good else scores
-            if (score := float(defect_scores.max(initial=0.0))) >= floor:
+            if (score := defect_scores.item(strongest := defect_scores.argmax())) >= floor:
                 break
-        kept = (scores >= self.threshold).nonzero()[0]
-        found: tuple[Detection, ...] = ()
-        if len(kept):
-            found = self._boxes(values.take(kept, 0), priors.take(kept, 0), scores[kept], classes[kept], placement)
-        label = self.labels[classes[defect_scores.argmax()]] if score >= self.threshold else None
-        return Evidence(score, label, found, len(kept) > MAX_CANDIDATES or len(found) == MAX_DETECTIONS)
+        if not len(classes) or not len(kept := (scores >= self.threshold).nonzero()[0]):
+            return Evidence(score, None)
+        rectangles = _rectangles(fields, priors.T).take(kept, 0)
+        found, truncated = strongest_boxes(rectangles, scores[kept], classes[kept], self.labels, self.iou, placement)
+        return Evidence(score, self.labels[classes[strongest]] if score >= self.threshold else None, found, truncated)
 
     def _candidates(self, outputs: Outputs, floor: float) -> Candidates:
         floor_logit = logit(floor)
@@ -94,22 +94,11 @@ class Detect(LabelledTask, frozen=True, tag="detect", kw_only=True):
         logits[:, _BEST_LABEL] = logits[:, _CLASSES].max(axis=1)
         return Candidates(logits[:, : _BEST_LABEL + 1], classes, np.concatenate(priors))
 
-    def _boxes(
-        self, values: _Floats, priors: _Floats, scores: _Floats, classes: NDArray[Any], placement: Placement
-    ) -> tuple[Detection, ...]:
-        doubled = 2 * values[:, _BOX]
-        sizes = doubled[:, 2:] * doubled[:, 2:] * priors[:, 3:]
-        corners = priors[:, :2] + (doubled[:, :2] - 0.5) * priors[:, 2:3] - 0.5 * sizes
-        rectangles, strengths, kinds = (
-            np.concatenate([corners, sizes], axis=1).tolist(),
-            scores.tolist(),
-            classes.tolist(),
-        )
-        survivors = cv2.dnn.NMSBoxesBatched(rectangles, strengths, kinds, 0, self.iou, top_k=MAX_CANDIDATES)
-        return tuple(
-            Detection(self.labels[kinds[index]], round(strengths[index], 6), placement.box_in_frame(*rectangles[index]))
-            for index in survivors[:MAX_DETECTIONS]
-        )
+
+def _rectangles(fields: _Floats, priors: _Floats) -> _Floats:
+    """From a row for each field, to a row of left, top, width and height for each candidate."""
+    sizes = np.square(fields[2:4]) * priors[3:]
+    return np.concatenate([priors[:2] + (fields[:2] - 0.5) * priors[2] - 0.5 * sizes, sizes]).T
 
 
 def logit(score: float) -> float:

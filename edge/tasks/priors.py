@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 
 from edge.errors import FrameError
 from edge.imaging.preprocess import Placement
-from edge.result import Detection
-from edge.tasks.detect import MAX_CANDIDATES, MAX_DETECTIONS
+from edge.tasks.boxes import strongest_boxes
 from edge.tasks.evidence import Evidence, Fraction, LabelledTask, Outputs, require_finite
 
 FIXED_REGIONS, SAMPLED_ANCHORS = 8, 101
@@ -48,16 +47,10 @@ class PriorDetector(LabelledTask, frozen=True, kw_only=True):
             return Evidence(score, None)
         own_offsets = offsets[rows[kept], kinds + 1 if offsets.shape[1] > 1 else 0]
         rectangles = self._rectangles(own_offsets, priors[rows[kept]], placement)
-        strengths, classes = scores[kept, kinds].tolist(), kinds.tolist()
-        survivors = cv2.dnn.NMSBoxesBatched(rectangles, strengths, classes, 0, self.iou, top_k=MAX_CANDIDATES)
-        found = tuple(
-            Detection(self.labels[classes[at]], round(strengths[at], 6), placement.box_in_frame(*rectangles[at]))
-            for at in survivors[:MAX_DETECTIONS]
-        )
-        truncated = len(kept) > MAX_CANDIDATES or len(found) == MAX_DETECTIONS
+        found, truncated = strongest_boxes(rectangles, scores[kept, kinds], kinds, self.labels, self.iou, placement)
         return Evidence(score, self.labels[by_defect.argmax()] if score >= self.threshold else None, found, truncated)
 
-    def _rectangles(self, offsets: _Floats, priors: _Floats, placement: Placement) -> list[list[float]]:
+    def _rectangles(self, offsets: _Floats, priors: _Floats, placement: Placement) -> NDArray[np.float64]:
         """Left, top, width and height, cut to the picture before overlaps are measured, as torchvision does."""
         steps, sizes = offsets / np.array(self.offset_scales), priors[:, 2:] - priors[:, :2]
         centres = priors[:, :2] + (0.5 + steps[:, :2]) * sizes
@@ -66,8 +59,7 @@ class PriorDetector(LabelledTask, frozen=True, kw_only=True):
         near, far = (
             corner.clip((left, top), (left + width, top + height)) for corner in (centres - reach, centres + reach)
         )
-        rectangles: list[list[float]] = np.hstack([near, far - near]).tolist()
-        return rectangles
+        return np.hstack([near, far - near])
 
 
 class Grid(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

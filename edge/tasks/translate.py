@@ -98,16 +98,18 @@ class Translate(LabelledTask, frozen=True, tag="translate", kw_only=True):
         floor = min(self._failing, _EXTENT * float(differences.max()))
         patches = cv2.connectedComponents((differences >= floor).view(np.uint8))[1]
         remaining = differences.copy()
-        found: list[Detection] = []
-        while len(found) <= MAX_BOXES:
+        scores: list[float] = []
+        cells = []
+        while len(scores) <= MAX_BOXES:
             _, peak, _, (column, row) = cv2.minMaxLoc(remaining)
             if (score := self.score(peak)) < self.threshold:
                 break
             patch = patches == patches[row, column]
-            cells = cv2.boundingRect((patch & (differences >= _EXTENT * peak)).view(np.uint8))
-            found.append(Detection(self.labels[0], round(score, 6), placement.box_in_frame(*(CELL * n for n in cells))))
+            cells.append(cv2.boundingRect((patch & (differences >= _EXTENT * peak)).view(np.uint8)))
+            scores.append(round(score, 6))
             remaining[patch] = 0
-        return tuple(found)
+        boxes = placement.boxes_in_frame(CELL * np.reshape(cells, (-1, 4)))
+        return tuple(Detection(self.labels[0], score, box) for score, box in zip(scores, boxes, strict=True))
 
 
 def generated(outputs: Outputs, pixels: Image) -> Image:

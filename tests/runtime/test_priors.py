@@ -4,7 +4,7 @@ import pytest
 from edge.errors import FrameError
 from edge.imaging.preprocess import Preprocess
 from edge.tasks import FasterRcnn, Ssd
-from edge.tasks.detect import MAX_CANDIDATES, MAX_DETECTIONS
+from edge.tasks.boxes import MAX_CANDIDATES, MAX_DETECTIONS
 from edge.tasks.evidence import decide
 from edge.tasks.priors import Grid
 

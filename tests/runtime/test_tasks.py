@@ -7,7 +7,8 @@ from edge import parity
 from edge.errors import FrameError
 from edge.imaging.preprocess import Preprocess
 from edge.tasks import Classify, Detect
-from edge.tasks.detect import MAX_DETECTIONS, Level
+from edge.tasks.boxes import MAX_DETECTIONS
+from edge.tasks.detect import Level
 from edge.tasks.evidence import decide
 
 PLACEMENT = Preprocess(64, 64, 1, "letterbox").place(64, 128)

@@ -15,7 +15,7 @@ from edge.errors import BackendError
 from edge.evaluation.boxes import overlaps
 from edge.result import Detection
 from edge.tasks import Detector, FasterRcnn
-from edge.tasks.detect import MAX_DETECTIONS
+from edge.tasks.boxes import MAX_DETECTIONS
 from edge.tasks.evidence import Outputs
 from edge_export.convert.graphs import is_classical
 from edge_export.convert.half import emulated
