@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from edge_export.checkpoints.restricted import Record
+from edge_export.record import Record
 from edge_export.source import ExportError
 
 # Left by training and by the FLOP counter; they do not affect the output.
