@@ -26,11 +26,12 @@ from edge_export.convert.destination import check_destination
 from edge_export.convert.samples import MOST_SAMPLES, Sample, as_inputs_of, read_images, spread, validated_ranges
 from edge_export.models.catalogue import ESTIMATORS
 from edge_export.source import ExportError, Say, Source
-from edge_export.training.dataset import Dataset, Survey
+from edge_export.training.dataset import Dataset
 from edge_export.training.estimators import train_estimator
+from edge_export.training.inputs import Survey, choose_input
 from edge_export.training.networks import Material, steps_for, train_network
 from edge_export.training.selection import select
-from edge_export.training.settings import Settings, choose_input
+from edge_export.training.settings import Settings
 from edge_export.training.sweep import sweep, sweep_as_text
 from edge_export.training.views import describe_views
 

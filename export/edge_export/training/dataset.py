@@ -3,24 +3,16 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from edge.errors import EdgeError, FrameError
 from edge.evaluation.datasets import Labelled, good_labels
 from edge.evaluation.layouts import read_dataset
-from edge.frame import Image
-from edge.imaging.files import read_encoded, read_image
-from edge_export.convert.samples import spread
+from edge.imaging.files import read_encoded
 
 LEAST_PER_CLASS = 2
-_SURVEYED_IMAGES = 32
-_LEAST_COLOUR = 5
-"""Between two channels. Gray cameras' images are often saved with three equal ones."""
 
 
 @dataclass(frozen=True)
@@ -80,24 +72,3 @@ def by_content(items: Iterable[Labelled]) -> dict[bytes, Labelled]:
         if first.defective != item.defective:
             raise EdgeError(f"{first.path} and {item.path} are the same image, filed as both good and defective")
     return unique
-
-
-class Survey(NamedTuple):
-    """What a few of the images are like."""
-
-    sizes: list[tuple[int, int]]
-    """Width and height."""
-    coloured: bool
-
-    @classmethod
-    def of(cls, paths: Sequence[Path], pixel_format: str | None) -> "Survey":
-        sizes, coloured = [], False
-        for path in spread(paths, _SURVEYED_IMAGES):
-            image = read_image(path, pixel_format)
-            sizes.append((image.shape[1], image.shape[0]))
-            coloured = coloured or _has_colour(image)
-        return cls(sizes, coloured)
-
-
-def _has_colour(image: Image) -> bool:
-    return any(cv2.norm(*pair, cv2.NORM_INF) >= _LEAST_COLOUR for pair in pairwise(cv2.split(image)))

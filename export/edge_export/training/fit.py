@@ -14,7 +14,7 @@ BATCH = 32
 def has_bf16() -> bool:
     """In the hardware of the GPU, or else of the CPU. Emulation does not count."""
     if torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 

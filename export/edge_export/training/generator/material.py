@@ -20,8 +20,9 @@ from edge.imaging.preprocess import Preprocess
 from edge.synthesis.regions import Mask
 from edge_export.convert.samples import read_images, spread
 from edge_export.models.cyclegan.generators import STRIDE
-from edge_export.training.dataset import Survey, by_content, file_hash
+from edge_export.training.dataset import by_content, file_hash
 from edge_export.training.generator.presets import PRESETS, Settings
+from edge_export.training.inputs import Survey
 
 LEAST_GOOD, MOST_LABELS = 4, 64
 _HELD_GOOD, _HELD_DEFECTIVE = 0.2, 0.1

@@ -20,10 +20,11 @@ from edge_export.source import ExportError, Say
 from edge_export.training.generator.crops import Batch, Crops, Frames
 from edge_export.training.generator.exporting import export
 from edge_export.training.generator.locating import MOST_LOCATED, locate
-from edge_export.training.generator.loop import Team, Training, read_checkpoint
+from edge_export.training.generator.loop import Training, read_checkpoint
 from edge_export.training.generator.losses import Game, GuidedGame, PaperGame
 from edge_export.training.generator.material import MOST_LABELS, Material, Region
 from edge_export.training.generator.presets import NO_PERCEPTION, PAPER_EPOCHS, PRESETS, Settings
+from edge_export.training.generator.team import Team
 
 CHECKPOINT = "checkpoint.pt"
 _MOST_OUTLINES, _SHOWN = 200, 8

@@ -1,0 +1,73 @@
+"""The size and channels that a model is trained at, which follow from the images and the settings."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+
+from edge.errors import EdgeError
+from edge.frame import Image
+from edge.imaging.files import read_image
+from edge.imaging.preprocess import Preprocess
+from edge_export.convert.samples import spread
+from edge_export.models import cnn3d
+from edge_export.models.compact import STRIDE
+from edge_export.training.settings import Settings
+
+_SIZE, _RESNET_SIZE, _PCA_SIZE = 256, 224, 64
+_LARGEST_SIDE = 8192
+_SURVEYED_IMAGES = 32
+_LEAST_COLOUR = 5
+"""Between two channels. Gray cameras' images are often saved with three equal ones."""
+
+
+class Survey(NamedTuple):
+    """What a few of the images are like."""
+
+    sizes: list[tuple[int, int]]
+    """Width and height."""
+    coloured: bool
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], pixel_format: str | None) -> "Survey":
+        sizes, coloured = [], False
+        for path in spread(paths, _SURVEYED_IMAGES):
+            image = read_image(path, pixel_format)
+            sizes.append((image.shape[1], image.shape[0]))
+            coloured = coloured or _has_colour(image)
+        return cls(sizes, coloured)
+
+
+def _has_colour(image: Image) -> bool:
+    return any(cv2.norm(*pair, cv2.NORM_INF) >= _LEAST_COLOUR for pair in pairwise(cv2.split(image)))
+
+
+def choose_input(survey: Survey, settings: Settings) -> tuple[Preprocess, int]:
+    """The bundle's preprocessing, and the pooling from there to the size that the convolutions see."""
+    design, sizes = settings.design, survey.sizes
+    if design.model == "cnn3d":
+        return Preprocess(cnn3d.SIDE, cnn3d.SIDE, 1, "stretch", "area"), 1
+    channels = (settings.channels or (3 if survey.coloured else 1)) if design.has_pixels else 1
+    wanted = settings.size or (
+        _PCA_SIZE if design.input == "pca" else _RESNET_SIZE if design.model == "resnet50" else _SIZE
+    )
+    side = math.sqrt(statistics.median(width * height for width, height in sizes))
+    if design.has_descriptors:
+        # Descriptors change with scale, so any other frame is first brought to the usual size.
+        width, height = statistics.mode(sizes)
+        if max(width, height) > _LARGEST_SIDE:
+            raise EdgeError(f"the frames are {width}x{height}; a bundle takes sides up to {_LARGEST_SIDE}")
+        pooling = max(1, min(round(side / wanted), min(width, height) // STRIDE))
+        return Preprocess(width, height, channels, "stretch", "pyramid"), pooling
+    side, stretch = min(wanted, side), math.sqrt(statistics.median(width / height for width, height in sizes))
+    width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
+    if max(width, height) > _LARGEST_SIDE:
+        raise EdgeError(
+            f"the input would be {width}x{height}; a bundle takes sides up to {_LARGEST_SIDE}, so lower --imgsz"
+        )
+    # On a large frame, area averaging would take many times as long as a capsule network.
+    return Preprocess(width, height, channels, "stretch", "pyramid" if design.gives_lengths else "area"), 1
