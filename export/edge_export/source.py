@@ -1,5 +1,6 @@
 """What every kind of checkpoint is loaded into, and what a bundle is made from."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -25,6 +26,11 @@ class ExportError(EdgeError):
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def on_one_line(error: BaseException) -> str:
+    """For PyTorch's lists of keys, which begin on the second line and can run to thousands."""
+    return textwrap.shorten(str(error), 600)
 
 
 @dataclass(frozen=True)

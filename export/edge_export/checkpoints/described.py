@@ -11,15 +11,15 @@ from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
 from edge_export.checkpoints import own_generator, own_network
 from edge_export.checkpoints.options import Request
-from edge_export.checkpoints.own_classifier import classifier_source, trial_outputs
+from edge_export.checkpoints.own_classifier import classifier_source
 from edge_export.checkpoints.own_network import Network
+from edge_export.checkpoints.own_outputs import trial_outputs
 from edge_export.checkpoints.weights import State, find_weights
 from edge_export.convert import samples
 from edge_export.models import pix2pix
 from edge_export.source import ExportError, Normalisation, Source
 
 PIXEL_OPTIONS = ("order", "scale", "mean", "std")
-GEOMETRY_OPTIONS = ("fit", "interpolation", "crop_fraction")
 GENERATOR_OPTIONS = ("direction", "norm", "output_range")
 NOTES = "notes"
 """The entry of a Source's origin that says what was assumed, a line each."""
@@ -130,7 +130,7 @@ def _preprocessing(
         raise ExportError(f"--imgsz is {size[1]}x{size[0]}, but {request.checkpoint} is fixed to another size")
     order = request.order or ("gray" if (network.channels or request.channels) == 1 else "rgb")
     rule = _checked(Normalisation(order, **pixels | request.given("scale", "mean", "std")))
-    geometry: dict[str, Any] = {"interpolation": interpolation} | request.given(*GEOMETRY_OPTIONS)
+    geometry: dict[str, Any] = {"interpolation": interpolation} | request.given("fit", "interpolation", "crop_fraction")
     spec = Preprocess(size[1], size[0], 1 if order == "gray" else 3, **geometry)
     if request.crop_fraction and spec.fit != "crop":
         raise ExportError("--crop-fraction needs --fit crop")

@@ -1,21 +1,17 @@
 """Reduces whatever a user's classifier returns to one value per label, and works out what the values mean."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-import onnx
 import torch
 from torch import Tensor
 
 from edge.imaging.preprocess import Preprocess
 from edge.tasks.classify import Classify, Scores
-from edge_export.convert.graphs import Editor
+from edge_export.checkpoints.own_outputs import last_operators, tensors_in, trial_outputs
 from edge_export.convert.tracing import run_module, to_onnx
-from edge_export.source import ExportError, Normalisation, Source, first_line
+from edge_export.source import ExportError, Normalisation, Source
 
-_LARGEST_GUARD = 1e-4
-_RESHAPING = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast", "CastLike", "Transpose"}
 _MEANING_OF_LAST_OPERATOR: dict[str, Scores] = {
     **dict.fromkeys(("Gemm", "MatMul", "Add", "Conv", "LogSoftmax", "BatchNormalization"), "logits"),
     **dict.fromkeys(("Softmax", "Sigmoid"), "probabilities"),
@@ -45,23 +41,6 @@ def _complete_pair(scores: Scores, row: Tensor) -> Tensor:
 def _undo_softmax(row: Tensor) -> Tensor:
     """The lengths less the shortest. A softmax of numbers below 1 is never confident, so it is no probability."""
     return row.log() - row.log().amin(1, keepdim=True)
-
-
-def tensors_in(result: Any) -> list[Tensor]:
-    if isinstance(result, Mapping):
-        result = list(result.values())
-    return [item for item in (result if isinstance(result, list | tuple) else [result]) if isinstance(item, Tensor)]
-
-
-def trial_outputs(network: torch.nn.Module, shape: tuple[int, ...]) -> list[Tensor]:
-    try:
-        with torch.no_grad():
-            return tensors_in(network(torch.rand(shape)))
-    except Exception as error:  # the user's code
-        raise ExportError(
-            f"the model does not run on a {'x'.join(map(str, shape))} input: {first_line(error)}; "
-            "check --imgsz and --order"
-        ) from error
 
 
 def classifier_source(
@@ -114,18 +93,3 @@ def _restates(values: Tensor, capsules: Tensor) -> bool:
     lengths = capsules.norm(dim=1)
     forms = (lengths, lengths.softmax(0), torch.eye(len(lengths))[lengths.argmax()])
     return values.ndim == 1 and any(torch.allclose(values.float(), form, atol=1e-3) for form in forms)
-
-
-def last_operators(graph: onnx.ModelProto) -> list[str]:
-    """From the output backwards along each first input, without reshaping or the adding of one constant number."""
-    editor = Editor(graph)
-    producers = editor.producers()
-    operators: list[str] = []
-    name = editor.outputs[0]
-    while (node := producers.get(name)) and node.input and len(operators) < 2:
-        fixed = [editor.constants[name] for name in node.input if name in editor.constants]
-        guard = node.op_type == "Add" and fixed and fixed[0].size == 1 and abs(fixed[0].item()) <= _LARGEST_GUARD
-        if node.op_type not in _RESHAPING and not guard:
-            operators.append(node.op_type)
-        name = next((name for name in node.input if name not in editor.constants), "")
-    return operators

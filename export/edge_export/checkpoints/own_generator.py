@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from edge.frame import Image
 from edge.imaging.preprocess import Preprocess
 from edge.tasks.translate import Direction
-from edge_export.checkpoints.own_classifier import last_operators, tensors_in
+from edge_export.checkpoints.own_outputs import last_operators, tensors_in
 from edge_export.convert.pixel_input import normalise
 from edge_export.convert.tracing import run_module, to_onnx
 from edge_export.convert.translation import translation_source

@@ -13,7 +13,7 @@ from torch.export.passes import move_to_device_pass
 
 from edge_export.checkpoints.program_file import plain_program
 from edge_export.checkpoints.weights import choose_weights, read_file, without_wrappers
-from edge_export.source import ExportError, first_line
+from edge_export.source import ExportError, first_line, on_one_line
 
 
 class Network(NamedTuple):
@@ -73,7 +73,7 @@ def load_class(import_path: str, arguments: Mapping[str, Any], weights: Path) ->
     try:
         module.load_state_dict(without_wrappers(state, lambda found: found.keys() == module.state_dict().keys()))
     except RuntimeError as error:
-        raise ExportError(f"{weights} does not fit {import_path}: {' '.join(str(error).split())[:600]}") from error
+        raise ExportError(f"{weights} does not fit {import_path}: {on_one_line(error)}") from error
     first = next((layer for layer in module.modules() if isinstance(layer, torch.nn.Conv2d)), None)
     call = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
     origin = {"model": f"{name}({call})", "weights": entry}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edge_export.source import ExportError
+from edge_export.source import ExportError, on_one_line
 
 State = Mapping[str, Tensor]
 _KEY = re.compile(r"model(\.(\d+|model|conv_block))+\.(weight|bias|running_mean|running_var|num_batches_tracked)")
@@ -131,7 +131,7 @@ def rebuild(state: State) -> Generator:
             generator(torch.zeros(1, generator.channels[0], *[max(16, 2 * generator.multiple)] * 2))
     except (ValueError, RuntimeError, IndexError, KeyError) as error:
         raise ExportError(
-            f"the weights resemble a CycleGAN or pix2pix generator, but {' '.join(str(error).split())[:200]}; "
+            f"the weights resemble a CycleGAN or pix2pix generator, but {on_one_line(error)}; "
             "name its class with --model"
         ) from error
     return generator

@@ -10,7 +10,7 @@ from torchvision import models
 from torchvision.models import detection
 from torchvision.models.detection import ssdlite
 
-from edge_export.source import ExportError, first_line
+from edge_export.source import ExportError, first_line, on_one_line
 
 State = Mapping[str, Tensor]
 _NO_DOWNLOAD: dict[str, Any] = {"weights": None, "weights_backbone": None}
@@ -42,7 +42,7 @@ def build(state: State, arguments: Mapping[str, Any], size: tuple[int, int] | No
     except RuntimeError as error:
         raise ExportError(
             f"the weights resemble {built.name} but do not fit it; name the function that builds your model with "
-            f"--model. {' '.join(str(error).split())[:400]}"
+            f"--model. {on_one_line(error)}"
         ) from error
     frozen = not any(key.endswith("num_batches_tracked") for key in state)
     if eps is None and frozen and built.name == "fasterrcnn_resnet50_fpn":
