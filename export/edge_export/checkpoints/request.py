@@ -1,6 +1,7 @@
 """Finds the loader for what the user asked edge-export for."""
 
 import dataclasses
+from typing import Any
 
 import msgspec
 
@@ -15,7 +16,7 @@ from edge_export.source import ExportError, Source
 
 __all__ = ["Request", "load_source"]
 
-_FOR_OWN_MODELS = ("arg", *described.PIXEL_OPTIONS, *described.GEOMETRY_OPTIONS, "scores", "output_index")
+_FOR_OWN_MODELS = ("arg", *described.PIXEL_OPTIONS, "interpolation", "crop_fraction", "scores", "output_index")
 _BACKGROUND = ("background", "bg")
 
 
@@ -62,17 +63,26 @@ def _load_self_describing(request: Request) -> Source:
     if not is_ours and (source := described.load_recognised(checkpoint, request)):
         return source
     request.refuse(_FOR_OWN_MODELS, "applies only to a .pt2 file or with --model")
+    return _load_trained(checkpoint, request) if is_ours else _load_yolov5(checkpoint, is_onnx, request)
 
+
+def _load_trained(checkpoint: Any, request: Request) -> Source:
+    record, network = trained.restore(checkpoint)
+    if request.imgsz or request.fit or request.channels not in (None, record.preprocess.channels):
+        raise ExportError("a model from edge-train keeps the --imgsz, --fit and --channels that it was trained with")
+    return record.source(network)
+
+
+def _load_yolov5(checkpoint: object, is_onnx: bool, request: Request) -> Source:
     def choose_good(recorded: tuple[str, ...]) -> tuple[str, ...]:
         labels = request.labels or recorded
         good = good_labels(labels, request.good)
         return tuple(old for old, new in zip(recorded, labels, strict=False) if new in good)
 
     if is_onnx:
-        return load_yolov5_onnx(path, request.imgsz, good=choose_good, labels=request.labels)
-    if not (is_ours and isinstance(checkpoint, dict)):
-        return load_yolov5(path, request.imgsz, good=choose_good, checkpoint=checkpoint)
-    record, network = trained.restore(checkpoint)
-    if request.imgsz or request.channels not in (None, record.preprocess.channels):
-        raise ExportError("a model from edge-train keeps the --imgsz and --channels that it was trained with")
-    return record.source(network)
+        source = load_yolov5_onnx(request.checkpoint, request.imgsz, good=choose_good, labels=request.labels)
+    else:
+        source = load_yolov5(request.checkpoint, request.imgsz, good=choose_good, checkpoint=checkpoint)
+    if not isinstance(source.task, Classify):
+        request.refuse(["fit"], "does not apply to a YOLOv5 detector, which sees the whole frame")
+    return dataclasses.replace(source, preprocess=msgspec.structs.replace(source.preprocess, **request.given("fit")))

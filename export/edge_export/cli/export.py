@@ -1,15 +1,12 @@
 """`edge-export`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from edge.cli import options
 from edge_export.cli import shared, values
-
-if TYPE_CHECKING:
-    from edge_export.source import Source
 
 _OWN, _GENERATOR = "Own model: ", "Generator: "
 _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
@@ -42,7 +39,11 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 @click.option("--scale", type=options.POSITIVE, help=_OWN + "multiplies the 8-bit pixels.  [default: 1/255]")
 @click.option("--mean", type=values.numbers, metavar="X,...", help=_OWN + "subtracted after scaling.")
 @click.option("--std", type=values.numbers, metavar="X,...", help=_OWN + "divides after that.")
-@click.option("--fit", type=click.Choice(["stretch", "letterbox", "crop"]), help=_OWN + "[default: stretch]")
+@click.option(
+    "--fit",
+    type=click.Choice(["stretch", "letterbox", "crop"]),
+    help="crop never sees the frame's margins.  [default: stretch for your own model, crop for YOLOv5's classifiers]",
+)
 @click.option(
     "--interpolation",
     type=click.Choice(["pillow-bilinear", "pillow-bicubic", "linear", "area"]),
@@ -76,6 +77,7 @@ def export(output: Path, images: Path | None, int8: bool, defects_from: Path | N
     from edge_export.checkpoints.request import Request, load_source
     from edge_export.convert.bundling import check_request, make_bundle
     from edge_export.generator_bundle import export_generator
+    from edge_export.summary import crop_warning, describe
 
     files = Masks(images).images_under(images) if images else []
     if images and not files:
@@ -83,34 +85,18 @@ def export(output: Path, images: Path | None, int8: bool, defects_from: Path | N
     check_request(output, files, int8)
     request = Request(images=files, **settings)
     source = load_source(request)
-    click.echo(_describe(source))
+    click.echo(describe(source))
     if isinstance(source.task, Translate):
         export_generator(source, request, output, images, defects_from, int8, click.echo)
-        return
-    if defects_from:
+    elif defects_from:
         raise options.Refusal("--defects-from is for generators, and this is none")
-    make_bundle(source, output, files, pixel_format=request.pixel_format, int8=int8, say=click.echo)
-    if files and source.ranges:
-        click.echo("The ranges are those of the model's training; --images does not change them.")
-    if not (files or source.ranges):
-        click.echo("Export with --images DIR, and the bundle will also refuse frames whose light or focus has changed.")
-
-
-def _describe(source: "Source") -> str:
-    from edge.evaluation.datasets import listed
-    from edge.tasks import Classify, Translate
-    from edge_export.checkpoints.described import NOTES
-
-    task, spec, rule = source.task, source.preprocess, source.normalisation
-    kind = f"Classifier ({task.scores})" if isinstance(task, Classify) else "Detector"
-    if isinstance(task, Translate):
-        kind = "Generator" if task.direction == "p2n" else "Generator for the repair"
-    origin = dict(source.origin)
-    notes = "".join(f"\n{note}." for note in origin.pop(NOTES, "").splitlines())
-    return (
-        f"{kind} of {listed(task.labels)}; good: {listed(task.good) or 'none'}; threshold {task.threshold:g}\n"
-        f"Frames: {'gray' if spec.channels == 1 else 'colour'}, {spec.fit} to {spec.width}x{spec.height} "
-        f"({spec.interpolation}). Network: {rule.order}, scale {rule.scale:.6g}, mean {list(rule.mean)}, "
-        f"std {list(rule.std)}\n"
-        "From " + ", ".join(f"{key}: {value}" for key, value in origin.items()) + notes
-    )
+    else:
+        make_bundle(source, output, files, pixel_format=request.pixel_format, int8=int8, say=click.echo)
+        if files and source.ranges:
+            click.echo("The ranges are those of the model's training; --images does not change them.")
+        if not (files or source.ranges):
+            click.echo(
+                "Export with --images DIR, and the bundle will also refuse frames whose light or focus has changed."
+            )
+    if source.preprocess.fit == "crop":
+        click.echo(crop_warning(source.preprocess, request))  # last, where it is seen
