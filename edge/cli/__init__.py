@@ -5,7 +5,7 @@ import pkgutil
 
 import click
 
-_HELPERS = {"bench", "options", "output"}
+_HELPERS = {"bench", "judging", "options", "output"}
 
 
 class _Commands(click.Group):

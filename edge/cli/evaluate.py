@@ -59,11 +59,8 @@ def evaluate(
     with Inspector(bundle, backend, precision, threshold=threshold, server=triton) as inspector:
         evaluation = evaluate_dataset(inspector, dataset, good, drift, pixel_format, iou, triton)
     if escape_rate:
-        scores, defective = (
-            [image.score for image in evaluation.images],
-            [image.defective for image in evaluation.images],
-        )
-        choice = threshold_for_escape_rate(scores, defective, escape_rate)
+        scores = [image.score for image in evaluation.images]
+        choice = threshold_for_escape_rate(scores, [image.defective for image in evaluation.images], escape_rate)
         evaluation = msgspec.structs.replace(evaluation, threshold_choice=choice)
     encoded = msgspec.json.encode(evaluation)
     click.echo(encoded if as_json else as_text(evaluation))

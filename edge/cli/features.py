@@ -19,6 +19,7 @@ def features(paths: tuple[Path, ...], output: Path, names: str | None, pixel_for
 
     Exits with 0 when every image got a row, 1 when any could not be read, and 2 for a wrong call.
     """
+    from edge.ahead import ahead
     from edge.cli.output import printable
     from edge.errors import EdgeError, FrameError
     from edge.features import NAMES, Extractor
@@ -28,21 +29,26 @@ def features(paths: tuple[Path, ...], output: Path, names: str | None, pixel_for
     if pixel_format:
         pixel_format_named(pixel_format)
     files = find_images(paths)
-    if output.resolve() in map(Path.resolve, files) or is_image_name(output):
+    if is_image_name(output) or (output.exists() and output.resolve() in map(Path.resolve, files)):
         raise EdgeError(f"{output}: the output is one of the images, or named like one; name a CSV file")
     extractor = Extractor(NAMES if names is None else [name.strip() for name in names.split(",")])
+
+    def describe(file: Path) -> list[object] | FrameError:
+        try:
+            return [_as_text(file), *extractor(read_image(file, pixel_format, gray=True)).tolist()]
+        except FrameError as error:
+            return error
+
     written = 0
     with output.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
         # Quoted, so that a spreadsheet that splits on semicolons finds no new cell inside a name.
         table = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
         table.writerow(["source", *extractor.names])
-        for file in files:
-            try:
-                values = extractor(read_image(file, pixel_format, gray=True))
-            except FrameError as error:
-                click.echo(f"Error: {printable(str(error))}", err=True)
+        for row in ahead(describe, files):
+            if isinstance(row, FrameError):
+                click.echo(f"Error: {printable(str(row))}", err=True)
             else:
-                table.writerow([_as_text(file), *values.tolist()])
+                table.writerow(row)
                 written += 1
     click.echo(f"{written} of {len(files)} images described in {printable(str(output))}", err=True)
     sys.exit(0 if written == len(files) else 1)

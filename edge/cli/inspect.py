@@ -44,10 +44,10 @@ def inspect(
     """
     from msgspec.structs import replace
 
+    from edge.ahead import ahead
+    from edge.cli.judging import judge_files
     from edge.cli.output import print_result, verdict_counts
-    from edge.errors import FrameError
-    from edge.frame import Frame
-    from edge.imaging.files import find_images, read_encoded, read_image
+    from edge.imaging.files import find_images, read_image
     from edge.imaging.formats import pixel_format_named
     from edge.imaging.overlay import save_overlay
     from edge.result import Attachment, Result
@@ -58,19 +58,21 @@ def inspect(
     root = os.path.commonpath([os.path.abspath(file.parent) for file in files]) if save else ""  # noqa: PTH100
     counts: Counter[str] = Counter()
     attach = get_args(Attachment) if save else ()
+
+    def draw(judged: tuple[Path, Result]) -> tuple[Path, Result]:
+        file, result = judged
+        if save and result.reason != "bad_frame":
+            target = save / f"{os.path.relpath(file, root)}.{result.verdict}.png"
+            save_overlay(read_image(file, pixel_format), result, target)
+            for name, png in result.images.items():
+                target.with_suffix(f".{name}.png").write_bytes(png)
+        return file, replace(result, images={})
+
     with _open(bundle, recipe, backend, precision, triton, threshold) as inspector:
-        for file in files:
-            try:
-                result = inspector.inspect(Frame(read_encoded(file), pixel_format, attach=attach))
-            except FrameError as error:
-                result = Result(verdict="error", reason=error.reason, message=str(error))
+        judged = zip(files, judge_files(inspector, files, pixel_format, attach), strict=True)
+        for file, result in ahead(draw, judged) if save else judged:
             counts[result.verdict] += 1
-            print_result(replace(result, images={}), str(file), as_json)
-            if save and result.reason != "bad_frame":
-                target = save / f"{os.path.relpath(file, root)}.{result.verdict}.png"
-                save_overlay(read_image(file, pixel_format), result, target)
-                for name, png in result.images.items():
-                    target.with_suffix(f".{name}.png").write_bytes(png)
+            print_result(result, str(file), as_json)
     if not as_json:
         click.echo(f"{verdict_counts(counts)} on {inspector.backend} {inspector.precision}", err=True)
     sys.exit(1 if counts["error"] else 0)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.errors import FrameError
 from edge.evaluation.curves import roc_curve
+from edge.evaluation.images import image_or_none
 from edge.evaluation.thresholds import Scores
 from edge.evaluation.verdicts import Evaluation, Judged
 from edge.features import NAMES, describe
-from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
 
 SAMPLE_PER_SIDE = 100
@@ -57,11 +56,8 @@ class Plotter:
     def _describe(self, source: str, evaluation: Evaluation) -> dict[str, float] | None:
         spec = evaluation.preprocess
         if (source, spec) not in self._described:
-            try:
-                image = read_image(Path(source), evaluation.pixel_format, gray=True)
-                self._described[source, spec] = describe(spec.apply(image) if spec else image)
-            except FrameError:
-                self._described[source, spec] = None
+            image = image_or_none(Path(source), evaluation.pixel_format, gray=True)
+            self._described[source, spec] = None if image is None else describe(spec.apply(image) if spec else image)
         return self._described[source, spec]
 
 

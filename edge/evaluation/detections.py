@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.errors import FrameError
 from edge.evaluation.boxes import in_pixels, overlaps
-from edge.evaluation.verdicts import Labelled
-from edge.imaging.files import read_image
+from edge.evaluation.datasets import Labelled
+from edge.evaluation.images import read_ahead
 from edge.inspector import Inspector
 from edge.result import Detection
 
@@ -22,17 +21,16 @@ Boxes = Sequence[Detection]
 
 
 def detect_all(
-    inspector: Inspector, items: Iterable[Labelled], pixel_format: str | None = None
+    inspector: Inspector, items: Sequence[Labelled], pixel_format: str | None = None
 ) -> list[tuple[Boxes, Boxes]]:
     """For each item, its true boxes and those found, in pixels. An image that gets `error` has none found."""
     pairs: list[tuple[Boxes, Boxes]] = []
-    for item in items:
-        try:
-            image = read_image(item.path, pixel_format, gray=inspector.bundle.manifest.preprocess.channels == 1)
-        except FrameError:
+    gray = inspector.bundle.manifest.preprocess.channels == 1
+    for item, image in zip(items, read_ahead((item.path for item in items), pixel_format, gray=gray), strict=True):
+        if image is None:
             pairs.append((item.boxes or (), ()))
-            continue
-        pairs.append((in_pixels(item.boxes or (), image.shape), inspector.inspect(image).detections))
+        else:
+            pairs.append((in_pixels(item.boxes or (), image.shape), inspector.inspect(image).detections))
     return pairs
 
 

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from edge.errors import FrameError
+from edge.ahead import ahead
 from edge.evaluation.boxes import in_pixels, overlaps
+from edge.evaluation.datasets import Labelled
+from edge.evaluation.images import image_or_none
 from edge.evaluation.layouts.masks import DEFECT, read_mask
-from edge.evaluation.verdicts import Labelled, Located, figures_of
-from edge.imaging.files import read_image
+from edge.evaluation.verdicts import Located, figures_of
 from edge.result import Detection, Result
 from edge.tasks.evidence import LabelledTask
 
@@ -38,8 +39,8 @@ def locate(
     """Defective images without boxes are left out."""
     pairs = [(item, result) for item, result in zip(items, results, strict=True) if item.boxes or not item.defective]
     judged, found_count, top_box_hits = [], 0, 0
-    for item, result in pairs:
-        found, on_top = _placed(item, result, classes, iou, pixel_format) if item.defective else (False, False)
+    places = ahead(lambda pair: _placed(*pair, classes, iou, pixel_format), pairs)
+    for (item, result), (found, on_top) in zip(pairs, places, strict=True):
         found_count, top_box_hits = found_count + found, top_box_hits + on_top
         judged.append(Result(verdict="pass") if item.defective and not found else result)
     figures = figures_of([item for item, _ in pairs], judged)
@@ -62,12 +63,11 @@ def _placed(
 ) -> tuple[bool, bool]:
     """Whether any box fits a labelled one, and whether the strongest touches the defect."""
     found = classes.defects(result.detections)
-    if result.verdict != "fail" or not found:
+    if not item.defective or result.verdict != "fail" or not found:
         return False, False
-    try:
-        height, width = read_image(item.path, pixel_format, gray=True).shape[:2]
-    except FrameError:
+    if (image := image_or_none(item.path, pixel_format, gray=True)) is None:
         return False, False
+    height, width = image.shape[:2]
     truth = in_pixels(classes.defects(item.boxes or ()), (height, width))
     top = max(found, key=lambda box: box.score).box
     if item.mask:

@@ -13,12 +13,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.errors import EdgeError, FrameError
+from edge.ahead import ahead
+from edge.errors import EdgeError
 from edge.evaluation.datasets import TEST_FOLDERS, TRAINING_FOLDERS
+from edge.evaluation.images import image_or_none
 from edge.frame import Image
-from edge.imaging.files import read_image
 
 _SIDE = 12
+_PLACES = np.arange(_SIDE * _SIDE).reshape(_SIDE, _SIDE)
+_ORIENTATIONS = np.array([np.rot90(side, turns).ravel() for side in (_PLACES, _PLACES.T) for turns in range(4)])
 _MOST_DIFFERENCE = 1.0
 """Root mean square, in gray levels. JPEG at quality 50 moves a fingerprint by up to 0.7."""
 _CROWD, _SHARE_OF_CROWD = 10, 0.2
@@ -33,13 +36,12 @@ def fingerprint(image: Image) -> str:
 
 def fingerprint_files(paths: Sequence[Path], pixel_format: str | None = None) -> dict[Path, str]:
     """Leaves out the files that cannot be read."""
-    fingerprints = {}
-    for path in paths:
-        try:
-            fingerprints[path] = fingerprint(read_image(path, pixel_format, gray=True))
-        except FrameError:
-            continue
-    return fingerprints
+
+    def of_file(path: Path) -> str | None:
+        image = image_or_none(path, pixel_format, gray=True)
+        return None if image is None else fingerprint(image)
+
+    return {path: text for path, text in zip(paths, ahead(of_file, paths), strict=True) if text}
 
 
 def training_folder_beside(tested: Sequence[Path]) -> Path | None:
@@ -54,13 +56,12 @@ def find_copies(tested: Sequence[str], training: Sequence[str]) -> list[int | No
     """For each tested fingerprint, the index of the training image that it is a copy of, in any orientation."""
     if not training:
         return [None] * len(tested)
-    originals = np.array([_thumbnail(text).ravel() for text in training])
+    originals = np.array([_thumbnail(text) for text in training])
     energies = np.square(originals).sum(axis=1)
     crowd = min(_CROWD, len(training)) - 1
     copies: list[int | None] = []
     for thumbnail in map(_thumbnail, tested):
-        views = np.array([np.rot90(side, turns).ravel() for side in (thumbnail, thumbnail.T) for turns in range(4)])
-        squares = energies + np.square(thumbnail).sum() - 2 * (views @ originals.T).max(axis=0)
+        squares = energies + np.square(thumbnail).sum() - 2 * (thumbnail[_ORIENTATIONS] @ originals.T).max(axis=0)
         differences = np.sqrt(squares) / _SIDE
         limit = min(_MOST_DIFFERENCE, _SHARE_OF_CROWD * np.partition(differences, crowd)[crowd])
         copies.append(int(differences.argmin()) if differences.min() <= limit else None)
@@ -69,6 +70,6 @@ def find_copies(tested: Sequence[str], training: Sequence[str]) -> list[int | No
 
 def _thumbnail(text: str) -> NDArray[np.float64]:
     try:
-        return np.frombuffer(base64.b64decode(text), np.uint8).reshape(_SIDE, _SIDE).astype(np.float64)
+        return np.frombuffer(base64.b64decode(text), np.uint8).reshape(_SIDE * _SIDE).astype(np.float64)
     except ValueError:
         raise EdgeError(f"{text[:20]!r} is not an image's fingerprint; export the bundle again") from None

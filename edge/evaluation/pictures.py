@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import cv2
 
-from edge.errors import FrameError
-from edge.imaging.files import read_image
+from edge.evaluation.images import image_or_none
 
 _JPEG_QUALITY = 80
 
@@ -30,9 +29,7 @@ class Album:
     def add(self, source: str, pixel_format: str | None) -> Picture | None:
         """None when the file cannot be read."""
         if source not in self.pictures:
-            try:
-                image = read_image(Path(source), pixel_format)
-            except FrameError:
+            if (image := image_or_none(Path(source), pixel_format, gray=False)) is None:
                 return None
             height, width = image.shape[:2]
             scale = min(1, self._longest_side / max(height, width))

@@ -1,5 +1,6 @@
 """Runs labelled images through an Inspector and counts right and wrong verdicts."""
 
+import itertools
 import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,19 +9,20 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from edge.errors import FrameError
 from edge.evaluation.curves import Curve, precision_recall_curve, roc_curve
 from edge.evaluation.datasets import Labelled as Labelled
-from edge.evaluation.datasets import labelled_by_folder as labelled_by_folder
 from edge.evaluation.datasets import listed
+from edge.evaluation.images import image_or_none, read_ahead
 from edge.evaluation.layouts.masks import Masks
 from edge.evaluation.overlap import find_copies, fingerprint_files, training_folder_beside
 from edge.evaluation.thresholds import Cost, Scores, ThresholdChoice, costs_by_threshold
 from edge.imaging.drift import AS_SAVED, DRIFTS, half_turn, quarter_turn
-from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
 from edge.result import Detection, Result, Verdict
+
+_TIMED = 50
+"""So many images are judged before any thread starts, which would slow them down."""
 
 
 class Figures(msgspec.Struct, frozen=True):
@@ -163,16 +165,14 @@ def inspect_all(
     # A quarter turn would give an oblong frame a shape that its camera never sends.
     turn = {"quarter turn": quarter_turn} if spec.width == spec.height else {"half turn": half_turn}
     conditions = DRIFTS | turn if drift else {AS_SAVED: DRIFTS[AS_SAVED]}
-    rng = np.random.default_rng(0)
+    rng, gray, paths = np.random.default_rng(0), spec.channels == 1, [item.path for item in items]
+    timed = (image_or_none(path, pixel_format, gray=gray) for path in paths[:_TIMED])
+    images = itertools.chain(timed, read_ahead(paths[_TIMED:], pixel_format, gray=gray))
     results: dict[str, list[Result]] = {name: [] for name in conditions}
-    for item in items:
-        try:
-            image = read_image(item.path, pixel_format, gray=inspector.bundle.manifest.preprocess.channels == 1)
-        except FrameError:
-            image = None
+    for path, image in zip(paths, images, strict=True):
         for name, change in conditions.items():
             if image is None:
-                results[name].append(inspector.inspect_file(item.path, pixel_format))
+                results[name].append(inspector.inspect_file(path, pixel_format))
             else:
                 results[name].append(inspector.inspect(change(image, rng)))
     return results
@@ -217,7 +217,7 @@ def summarise(
         if result.verdict != ("fail" if item.defective else "pass"):
             boxes = result.detections, item.boxes or ()
             mistakes.append(Mistake(source, label, result.verdict, result.score, result.message, *boxes))
-    times = [result.timings_ms["total"] / 1000 for _, result in pairs if result.verdict != "error"]
+    times = [result.timings_ms["total"] / 1000 for _, result in pairs if result.verdict != "error"][:_TIMED]
     scores = scores_of(images)
     return Evaluation(
         bundle=inspector.bundle.id,

@@ -8,9 +8,10 @@ from sklearn import metrics
 
 from edge.errors import EdgeError
 from edge.evaluation.curves import precision_recall_curve, roc_curve
+from edge.evaluation.datasets import Labelled
 from edge.evaluation.overlap import find_copies, fingerprint, training_folder_beside
 from edge.evaluation.thresholds import Scores, costs_by_threshold, rate_bound, threshold_for_escape_rate
-from edge.evaluation.verdicts import Labelled, figures_of
+from edge.evaluation.verdicts import figures_of
 from edge.result import Result
 from edge.tasks.evidence import decide
 

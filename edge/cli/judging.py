@@ -1,0 +1,59 @@
+"""Judges image files in turn, while threads decode the next ones."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from edge.ahead import ahead
+from edge.errors import FrameError
+from edge.frame import Frame, Image
+from edge.imaging.decode import decode
+from edge.imaging.files import read_encoded
+from edge.inspector import Inspector
+from edge.result import Attachment, Result
+
+if TYPE_CHECKING:
+    from edge.recipes import RecipeInspector
+
+
+def judge_files(
+    inspector: "Inspector | RecipeInspector",
+    files: Iterable[Path],
+    pixel_format: str | None = None,
+    attach: tuple[Attachment, ...] = (),
+) -> Iterator[Result]:
+    """A result's timings count its file's decoding, and not the wait since."""
+    models = [inspector] if isinstance(inspector, Inspector) else inspector.inspectors
+    channels = {model.bundle.manifest.preprocess.channels for model in models}
+
+    def read(file: Path) -> tuple[Image, float] | bytes | Result:
+        """Leaves to the inspector a file that it will refuse, and one that it may need in both gray and colour."""
+        try:
+            encoded = read_encoded(file)
+        except FrameError as error:
+            return Result(verdict="error", reason=error.reason, message=str(error))
+        if len(channels) > 1:
+            return encoded
+        started = monotonic()
+        try:
+            return decode(encoded, pixel_format, gray=channels == {1}), 1e3 * (monotonic() - started)
+        except FrameError:
+            return encoded
+
+    for found in ahead(read, files):
+        if isinstance(found, Result):
+            yield found
+        elif isinstance(found, bytes):
+            yield inspector.inspect(Frame(found, pixel_format, attach=attach))
+        else:
+            yield _with_decoding(inspector.inspect(Frame(found[0], attach=attach)), found[1])
+
+
+def _with_decoding(result: Result, decoding_ms: float) -> Result:
+    timings = dict(result.timings_ms)
+    for stage in timings.keys() & {"preprocess", "total"}:
+        timings[stage] = round(timings[stage] + decoding_ms, 4)
+    return replace(result, timings_ms=timings)
