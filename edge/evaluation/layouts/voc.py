@@ -60,7 +60,8 @@ def _in_image_set(root: Path, split: Split, images: list[Path]) -> list[Path]:
     if not (chosen := lists[split]):
         raise EdgeError(f"{sets} has no {' or '.join(_LISTS[split])}; add one, with an image's name on each line")
     by_stem = {path.stem.lower(): path for path in images}
-    wanted = _stems(chosen)
+    if not (wanted := _stems(chosen)):
+        raise EdgeError(f"{chosen} is empty; write an image's name on each line, or remove the file")
     if missing := next((stem for stem in wanted if stem not in by_stem), None):
         raise EdgeError(f"{chosen}, line {wanted[missing]}: there is no image {missing!r}; add it or remove the line")
     # trainval.txt includes val.txt, which is the test split where there is no test.txt.
@@ -76,6 +77,8 @@ def _stems(listing: Path) -> dict[str, int]:
 def _read_boxes(path: Path, image: Path) -> tuple[Detection, ...]:
     """An object marked `difficult` counts like any other: it is a defect all the same."""
     content = read_bounded(path, MAX_XML_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
+    if not content:
+        raise EdgeError(f"{path} is empty; save it again, or write <annotation/> in it for a good part")
     if _DEFINITION.search(content.replace(b"\0", b"")):  # a few lines of them can stand for gigabytes
         raise EdgeError(f"{path} defines XML entities or attributes, which are not read; remove its <!DOCTYPE>")
     try:

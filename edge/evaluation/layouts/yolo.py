@@ -6,9 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from edge.bounded import KILOBYTE, read_bounded
 from edge.errors import EdgeError
 from edge.evaluation.datasets import Labelled, sounds_good
 from edge.evaluation.layouts.folders import (
@@ -27,31 +24,13 @@ from edge.evaluation.layouts.folders import (
 )
 from edge.evaluation.layouts.labelling import Labelling, class_name, within_the_image
 from edge.evaluation.layouts.masks import Masks
+from edge.evaluation.layouts.yaml_file import read_yaml
 from edge.imaging.files import images_under
 from edge.result import Detection
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names")
 _BOX_LINE = re.compile(rb"\d+(\.0+)?([ \t]+-?([01]?[.,])?\d+([eE][-+]?\d+)?){4}(\s|$)")
-MAX_YAML_BYTES, MAX_YAML_NESTING = 256 * KILOBYTE, 32
 _DEEPEST_PLACE = 32
-
-
-class _Loader(yaml.BaseLoader):  # type: ignore[misc]
-    """Every value stays text, so that a class called `no` or `1.10` keeps its name."""
-
-    _depth = _size = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        """An alias counts as all that it stands for: a few lines of them can stand for gigabytes."""
-        if self._depth > MAX_YAML_NESTING:
-            raise yaml.YAMLError(f"it is past the limit of {MAX_YAML_NESTING} levels of nesting")
-        before, self._depth = self._size, self._depth + 1
-        is_alias, node = self.check_event(yaml.AliasEvent), super().compose_node(parent, index)
-        self._size += getattr(node, "size", 0) if is_alias else 1 + len(node.value)
-        node.size, self._depth = self._size - before, self._depth - 1
-        if self._size > 2 * MAX_YAML_BYTES:
-            raise yaml.YAMLError("its aliases stand for too much; write the values out")
-        return node
 
 
 def read(root: Path, split: Split, masks: Masks, labelling: Labelling, labels: Sequence[str] | None) -> list[Labelled]:
@@ -74,7 +53,7 @@ def read(root: Path, split: Split, masks: Masks, labelling: Labelling, labels: S
         )
     if not all(files.values()):
         _refuse_strays(places, root, set(files.values()))
-    own = _described_names(*described) if described else _listed_names([*places, places[0].parent, root])
+    own = (described and _described_names(*described)) or _listed_names([*places, places[0].parent, root])
     names = _choose_names(own, labels)
     return labelling.by_boxes(
         {path: _read_boxes(file, names) if file else None for path, file in files.items()}, ".txt"
@@ -113,12 +92,11 @@ def _description(root: Path) -> tuple[Path, dict[str, Any]] | None:
         else []
     )
     for path in (*files, *above):
-        try:
-            content = yaml.load(read_bounded(path, MAX_YAML_BYTES), _Loader)
-        except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two for an escape past Unicode
-            raise EdgeError(f"{path} is not readable YAML: {' '.join(str(error).split())}") from None
-        if isinstance(content, dict) and "names" in content:
-            return path, content if path in files else {"names": content["names"]}
+        content = read_yaml(path)
+        if isinstance(content, dict) and (classes := {key: content[key] for key in ("names", "nc") if key in content}):
+            return path, content if path in files else classes
+    if files and files[0].stem == "data":  # to pass over it would lose its splits too
+        raise EdgeError(f"{files[0]} has no classes; add a line such as names: [crack, dent], or remove the file")
     return None
 
 
@@ -160,7 +138,7 @@ def _locate(root: Path, written: str) -> Path | None:
 
 
 def _described_names(path: Path, content: Mapping[str, Any]) -> list[str]:
-    names = content["names"]
+    names = content.get("names", [])
     if isinstance(names, dict) and set(names) == set(map(str, range(len(names)))):
         names = [names[str(index)] for index in range(len(names))]
     if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
@@ -170,7 +148,11 @@ def _described_names(path: Path, content: Mapping[str, Any]) -> list[str]:
 
 def _listed_names(folders: Sequence[Path]) -> list[str]:
     listing = next((path for folder in folders if (path := child(folder, *_NAME_FILES))), None)
-    return [class_name(line) for _, line in numbered_lines(listing)] if listing else []
+    if not listing:
+        return []
+    if not (lines := numbered_lines(listing)):
+        raise EdgeError(f"{listing} is empty; write a class's name on each line, or remove the file")
+    return [class_name(line) for _, line in lines]
 
 
 def _choose_names(own: Sequence[str], given: Sequence[str] | None) -> Sequence[str]:
