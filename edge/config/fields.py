@@ -1,8 +1,10 @@
 """The kinds of value that a station file holds."""
 
+import difflib
 import ipaddress
 import os
 import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -36,9 +38,13 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
-def set_to(value: object) -> str:
-    """For the message about an unknown key. Text is not repeated, since it may be a password."""
-    return f", set to {value}" if isinstance(value, int | float) else ""
+def unknown_key(key: str, value: object, known: Collection[str], homes: Mapping[str, str] | None = None) -> str:
+    """`homes` says where keys belong, for one that may be in the wrong section."""
+    shown = f", set to {value}" if isinstance(value, int | float) else ""  # text may be a password
+    remedy = f"choose from {', '.join(known)}"
+    for name in difflib.get_close_matches(key.rpartition(".")[2].lower(), homes or known, n=1):
+        remedy = f"did you mean {name}, {homes[name]}?" if homes else f"did you mean {name}?"
+    return f"unknown key {key!r}{shown}; {remedy}"
 
 
 def located(written: str | Path, folder: Path) -> Path:

@@ -1,6 +1,5 @@
 """The `[recipes.NAME]` sections. docs/recipes.md describes each key."""
 
-import difflib
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated
 import pydantic
 from pydantic import BeforeValidator, Field, ValidationInfo
 
-from edge.config.fields import FilePath, Fraction, Section, set_to
+from edge.config.fields import FilePath, Fraction, Section, unknown_key
 
 _Amount = Annotated[int, Field(strict=True, ge=0, le=1_000_000)]
 _Side = Annotated[int, Field(strict=True, ge=16, le=1_000_000)]
@@ -18,9 +17,7 @@ _Side = Annotated[int, Field(strict=True, ge=16, le=1_000_000)]
 def _check_keys(given: dict[str, object], known: Collection[str]) -> None:
     for key in given:
         if key not in known:
-            close = difflib.get_close_matches(key.lower(), known, n=1)
-            remedy = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
-            raise ValueError(f"unknown key {key!r}{set_to(given[key])}; {remedy}")
+            raise ValueError(unknown_key(key, given[key], known))
 
 
 def _real(path: Path) -> Path:

@@ -13,6 +13,7 @@ import msgspec
 
 from edge.config import read_toml, state_dir_of
 from edge.config.evidence import DEFAULT_FOLDER
+from edge.config.fields import located
 from edge.errors import EdgeError
 from edge.evidence.layout import DATABASE, JOURNAL, has_schema, pack_path
 from edge.result import PartId, Result
@@ -148,7 +149,7 @@ def _folder_of(place: Path) -> Path:
     elif place.is_file():
         section = read_toml(place).get("evidence")
         named = section.get("folder") if isinstance(section, dict) else None
-        place = place.parent / Path(str(named)).expanduser() if named else state_dir_of(place)
+        place = located(str(named), place.parent) if named else state_dir_of(place)
     for folder in (place, place / DEFAULT_FOLDER):
         if (folder / DATABASE).is_file():
             return folder

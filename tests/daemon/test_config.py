@@ -39,6 +39,7 @@ def test_the_defaults_are_loopback_and_systemds_state_directory(monkeypatch):
         ("[limits]\nzzz = 1", ["choose from max_frame_mb"]),
         ("limits = 3", ["limits is 3", "[limits]"]),
         ('deadline_ms = "50 ms"', ["deadline_ms is '50 ms'", "number"]),
+        ('deadline_ms = "50"', ["deadline_ms is '50'", "without quotes"]),
         ("deadline_ms = true", ["deadline_ms is True"]),
         ("deadline_ms = nan", ["deadline_ms is nan"]),
         ("deadline_ms = 0", ["greater than 0"]),
