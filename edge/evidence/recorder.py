@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
-from edge.config import MEGABYTE
+from edge.bounded import MEGABYTE
 from edge.errors import EdgeError
 from edge.evidence.layout import is_damage
 from edge.evidence.space import Space

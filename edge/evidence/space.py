@@ -4,7 +4,7 @@ import errno
 import shutil
 from pathlib import Path
 
-from edge.config import MEGABYTE
+from edge.bounded import MEGABYTE
 
 JOURNAL_BYTES = 3 * MEGABYTE
 """Set aside for SQLite's write-ahead log, which comes and goes."""

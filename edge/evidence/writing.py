@@ -11,7 +11,7 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from edge.config import MEGABYTE
+from edge.bounded import MEGABYTE
 from edge.errors import EdgeError
 from edge.evidence.layout import DATABASE, JOURNAL, PACK_NAMES, PACKS, SCHEMA, has_schema, is_damage, number_from
 from edge.evidence.packs import Kind, Packs

@@ -5,22 +5,20 @@ import ssl
 import sys
 import threading
 from collections import deque
-from pathlib import Path
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from edge.bounded import read_text
 from edge.config.mqtt import Mqtt
 from edge.errors import EdgeError
+from edge.sinks.passwords import read_password
 
 log = logging.getLogger(__name__)
 
 _KEEPALIVE_S = 10
 _RETRY_S = 1, 4
 _GOODBYE_S = 1.0
-_PASSWORD_BYTES = 65_535
 
 
 class Broker:
@@ -83,16 +81,6 @@ class Broker:
         if (fault := fault.rstrip(".")) != self.fault:
             log.warning("no connection to %s: %s; trying again", self._address, fault)
         self.fault = fault
-
-
-def read_password(path: Path) -> str:
-    try:
-        password = read_text(path, _PASSWORD_BYTES).strip()
-    except EdgeError as error:
-        raise EdgeError(f"password_file {error}") from None
-    if not password or "\n" in password:
-        raise EdgeError(f"password_file {path} must hold the password alone, on one line")
-    return password
 
 
 def tls_context(settings: Mqtt) -> ssl.SSLContext:

@@ -13,7 +13,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from edge.config import MEGABYTE, Station
+from edge.bounded import MEGABYTE
+from edge.config import Station
 from edge.config.mqtt import Mqtt
 from edge.sinks import Part, Report, State
 from edge.sinks.mqtt.broker import Broker

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import cv2
 
-from edge.config import MEGABYTE
+from edge.bounded import MEGABYTE
 from edge.frame import Frame
 from edge.imaging.pixels import image_of
 from edge.sinks import Capture

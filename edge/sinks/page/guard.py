@@ -8,9 +8,9 @@ from email.message import Message
 from http import HTTPStatus
 from pathlib import Path
 
-from edge.bounded import KILOBYTE, read_text
 from edge.config import Address
 from edge.errors import EdgeError
+from edge.sinks.passwords import read_password
 
 _SHORTEST_PASSWORD = 8
 _WRONG_GUESS_S = 0.2
@@ -18,7 +18,7 @@ _WRONG_GUESS_S = 0.2
 
 class Guard:
     def __init__(self, password_file: Path | None) -> None:
-        self._password = _read_password(password_file) if password_file else None
+        self._password = _strong_password(password_file) if password_file else None
         self._guessing = threading.Lock()
 
     def refusal(self, headers: Message) -> tuple[HTTPStatus, str] | None:
@@ -54,11 +54,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _read_password(path: Path) -> bytes:
-    try:
-        password = read_text(path, 64 * KILOBYTE).strip()
-    except EdgeError as error:
-        raise EdgeError(f"password_file {error}") from None
-    if len(password) < _SHORTEST_PASSWORD or not password.isprintable():
+def _strong_password(path: Path) -> bytes:
+    if len(password := read_password(path)) < _SHORTEST_PASSWORD or not password.isprintable():
         raise EdgeError(f"password_file {path} must hold one line of at least {_SHORTEST_PASSWORD} characters")
     return password.encode()
