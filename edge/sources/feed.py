@@ -12,15 +12,14 @@ from edge.errors import EdgeError
 from edge.frame import Frame
 from edge.result import PartId, Result
 from edge.sources import UNANSWERED, CameraLost, Capture, Source
+from edge.sources.ages import WAIT_S, AgeBound
 from edge.sources.link import MAX_REPORTS, Link
 from edge.sources.numbering import Numbering, part_id_of
 
 log = logging.getLogger(__name__)
 
-_WAIT_S = 0.02
 _BACK_OFF_S = (0.25, 5.0)
 _FAULTS_IN_A_ROW = 50
-_CATCH_UP_S = 0.1
 _NOT_INSPECTED = ("not_ready", "overload")
 
 
@@ -91,7 +90,7 @@ class Feed:
         until = monotonic() + seconds
         while self._goes_on() and (left_s := until - monotonic()) > 0:
             self.link.collect()
-            self._stop.wait(min(left_s, _WAIT_S))
+            self._stop.wait(min(left_s, WAIT_S))
 
     def _feed_live(self) -> None:
         ages = AgeBound(self._source, self.link.deadline_s)
@@ -208,30 +207,3 @@ class Feed:
 def _are_alike(*frames: Frame) -> bool:
     old, new = (np.asarray(memoryview(frame.pixels)).ravel() for frame in frames)  # type: ignore[arg-type]
     return np.array_equal(old[::1009], new[::1009]) and np.array_equal(old, new)
-
-
-class AgeBound:
-    """Few cameras share our clock. But no frame is older than the last time that the source was found empty."""
-
-    def __init__(self, source: Source, deadline_s: float) -> None:
-        self.empty_at = self._looked_at = monotonic()
-        self._source, self._stall_s = source, max(deadline_s, _CATCH_UP_S)
-        self._trusted_from = 0.0
-
-    def grab(self) -> Capture | None:
-        if capture := self._source.grab(0.0):
-            self._look()
-            return capture
-        began = self._look()
-        capture = self._source.grab(_WAIT_S)
-        if (now := self._look()) >= self._trusted_from:
-            self.empty_at = min(now, began + _WAIT_S)
-        return capture
-
-    def _look(self) -> float:
-        now = monotonic()
-        if now - self._looked_at > self._stall_s:
-            # When the whole process has stood still, the driver's threads have old frames yet to bring in.
-            self._trusted_from = now + _CATCH_UP_S
-        self._looked_at = now
-        return now

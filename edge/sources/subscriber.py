@@ -18,6 +18,7 @@ _MAX_FRAME_BYTES = 256 << 20
 
 class Subscriber(Source):
     counter_is_seq = True
+    may_hide_old_frames = True
 
     def open(self) -> None:
         address, timeout_ms = self.camera.place.target, math.ceil(self.camera.timeout_s * 1000)
@@ -60,7 +61,9 @@ class Subscriber(Source):
             return Capture(f"the sender's message is unusable: {error}", tags.seq, part_id=tags.part_id)
         if tags.missing is not None:
             return Capture(tags.missing, tags.seq, part_id=tags.part_id)
-        if tags.expires is not None and self.camera.clocks_agree and time() > tags.expires:
+        expires = tags.expires if self.camera.clocks_agree else None
+        self.may_hide_old_frames = expires is None
+        if expires is not None and time() > expires:
             return Capture("the frame had expired when it left the sender's queue", tags.seq, part_id=tags.part_id)
         frame = frame_of(tags, layout, rest[0], monotonic())
         frame = dataclasses.replace(frame, pixel_format=frame.pixel_format or self.camera.pixel_format)
