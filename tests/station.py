@@ -18,6 +18,22 @@ PATIENCE_S = 60
 FREE_PORTS = ("--bind", "tcp://127.0.0.1:0", "--metrics", "127.0.0.1:0")
 
 
+def two_recipes(bundle, extra=""):
+    """One model twice: `strict` fails what `usual` passes, so a verdict shows which recipe judged."""
+    return f"""
+deadline_ms = 30000
+recipe = "usual"
+{extra}
+[recipes.usual]
+number = 1
+bundle = "{bundle}"
+[recipes.strict]
+number = 2
+bundle = "{bundle}"
+threshold = 1e-12
+"""
+
+
 def wait_until(condition):
     until = time.monotonic() + PATIENCE_S
     while not (value := condition()):

@@ -6,24 +6,14 @@ from collections import Counter
 
 import cv2
 from cameras_rig import Rig
-from station import wait_until
+from station import two_recipes, wait_until
 
 from edge import control
 from edge.evidence import Store
 from edge.sinks.plc.simulator import Simulator
 
 PARTS = 10_000
-# One model twice: `strict` fails every part, so each verdict shows which recipe gave it.
 SETTINGS = """
-deadline_ms = 30000
-recipe = "usual"
-[recipes.usual]
-number = 1
-bundle = "{bundle}"
-[recipes.strict]
-number = 2
-bundle = "{bundle}"
-threshold = 1e-12
 [plc]
 bind = "127.0.0.1:0"
 [evidence]
@@ -36,7 +26,7 @@ def test_the_plc_the_database_and_the_metrics_agree_on_every_part(start, demo_bu
     for index, image in enumerate(images):
         cv2.imwrite(str(tmp_path / "belt" / f"{index:02}.bmp"), image)
     flags = "--bind", f"ipc://{tmp_path}/frames", "--metrics", "127.0.0.1:0"
-    station = start(SETTINGS.format(bundle=demo_bundle), bundle=None, flags=flags)
+    station = start(two_recipes(demo_bundle, SETTINGS), bundle=None, flags=flags)
     with Rig(tmp_path) as rig, Simulator(station.sinks["plc"]) as plc:
         plc.wait_for(lambda status: status.ready)
         camera = rig.play(tmp_path / "belt", station.address, 400, PARTS, "--deadline-ms", 30000, "--allow-repeats")

@@ -5,31 +5,17 @@ import threading
 
 import pytest
 from helpers import run
-from station import FREE_PORTS, request, wait_until
+from station import FREE_PORTS, request, two_recipes, wait_until
 
 from edge import control
 
-# The same model twice: `strict` fails what `usual` passes, so a verdict shows which recipe judged.
-BOOK = """
-deadline_ms = 30000
-recipe = "usual"
-{extra}
-[recipes.usual]
-number = 1
-bundle = "{bundle}"
-[recipes.strict]
-number = 2
-bundle = "{bundle}"
-threshold = 1e-12
-[recipes.broken]
-bundle = "nowhere"
-"""
+BROKEN = '[recipes.broken]\nbundle = "nowhere"\n'
 VERDICTS = {"usual": "pass", "strict": "fail"}
 
 
 @pytest.fixture
 def line(start, demo_bundle):
-    return lambda extra="": start(BOOK.format(bundle=demo_bundle, extra=extra), bundle=None)
+    return lambda extra="": start(two_recipes(demo_bundle, extra) + BROKEN, bundle=None)
 
 
 def recipe(station, *arguments, status=0):
@@ -184,7 +170,7 @@ def test_two_stations_cannot_share_a_state_directory(line):
 
 
 def test_check_tries_every_recipe(demo_bundle, tmp_path):
-    (tmp_path / "line.toml").write_text(BOOK.format(bundle=demo_bundle, extra=""))
+    (tmp_path / "line.toml").write_text(two_recipes(demo_bundle) + BROKEN)
     checked = run("edge", "serve", tmp_path / "line.toml", "--check", status=2)
     assert checked.stdout.count("ok: recipe") == 2
     assert "recipe 'broken'" in checked.stderr
