@@ -9,13 +9,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from edge.ahead import ahead
 from edge.evaluation.curves import Curve, precision_recall_curve, roc_curve
-from edge.evaluation.datasets import Labelled as Labelled
-from edge.evaluation.datasets import listed
+from edge.evaluation.datasets import Labelled, listed
 from edge.evaluation.images import image_or_none, read_ahead
 from edge.evaluation.layouts.masks import Masks
 from edge.evaluation.overlap import find_copies, fingerprint_files, training_folder_beside
 from edge.evaluation.thresholds import Cost, Scores, ThresholdChoice, costs_by_threshold
+from edge.frame import Image
 from edge.imaging.drift import AS_SAVED, DRIFTS, half_turn, quarter_turn
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
@@ -168,14 +169,19 @@ def inspect_all(
     rng, gray, paths = np.random.default_rng(0), spec.channels == 1, [item.path for item in items]
     timed = (image_or_none(path, pixel_format, gray=gray) for path in paths[:_TIMED])
     images = itertools.chain(timed, read_ahead(paths[_TIMED:], pixel_format, gray=gray))
-    results: dict[str, list[Result]] = {name: [] for name in conditions}
-    for path, image in zip(paths, images, strict=True):
-        for name, change in conditions.items():
-            if image is None:
-                results[name].append(inspector.inspect_file(path, pixel_format))
-            else:
-                results[name].append(inspector.inspect(change(image, rng)))
-    return results
+    # Drawn in this thread and in order, so that the noise is the same in every run.
+    views = (
+        path if image is None else change(image, rng)
+        for path, image in zip(paths, images, strict=True)
+        for change in conditions.values()
+    )
+
+    def judge(view: Path | Image) -> Result:
+        return inspector.inspect_file(view, pixel_format) if isinstance(view, Path) else inspector.inspect(view)
+
+    results = list(map(judge, itertools.islice(views, _TIMED * len(conditions))))
+    results += ahead(judge, views) if drift else map(judge, views)  # noise takes as long to draw as to judge
+    return {name: results[index :: len(conditions)] for index, name in enumerate(conditions)}
 
 
 def figures_of(items: Sequence[Labelled], results: Sequence[Result]) -> Figures:

@@ -1,10 +1,14 @@
+import itertools
+
 import cv2
 import numpy as np
 import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from edge import Inspector
 from edge.errors import EdgeError
+from edge.evaluation import verdicts
 from edge.evaluation.datasets import Labelled, good_labels
 from edge.evaluation.detections import COCO_IOUS, mean_average_precision
 from edge.evaluation.located import Classes, locate
@@ -122,3 +126,19 @@ def test_classes_count_only_where_a_name_is_shared(cracked):
     unnamed = cracked._replace(boxes=(Detection("defect", 1, cracked.boxes[0].box),))
     figures = located([unnamed, unnamed._replace(boxes=None)], [failed(ON_THE_DEFECT, label="dent")] * 2)
     assert (figures.found, figures.defective, figures.by_class, figures.without_boxes) == (1, 1, False, 1)
+
+
+def test_threads_change_no_result_under_drift(demo_bundle, parts_folder, tmp_path, monkeypatch):
+    files = [*sorted(parts_folder.rglob("*.png")), tmp_path / "absent.png"]
+    items = [Labelled(path, "any", False) for path in itertools.islice(itertools.cycle(files), 2 * len(files) + 2)]
+
+    def outcomes(timed):
+        monkeypatch.setattr(verdicts, "_TIMED", timed)
+        results = verdicts.inspect_all(inspector, items, drift=True)
+        return {name: [(r.verdict, r.score, r.health) for r in found] for name, found in results.items()}
+
+    with Inspector(demo_bundle) as inspector:
+        threaded = outcomes(1)
+        assert threaded == outcomes(len(items))
+    assert [found[len(files) - 1][0] for found in threaded.values()] == ["error"] * 5
+    assert threaded["as saved"] != threaded["noise sigma 2"]
