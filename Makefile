@@ -43,7 +43,8 @@ gpu-check:
 
 # For gpu-check on a machine that has the usual libraries for GPUs, and no network.
 gpu-wheels:
-	$(PYTHON) -m pip download -q --no-deps --only-binary=:all: --python-version $(or $(FOR_PYTHON),3.12) -d build/wheels msgspec simplejpeg
+	$(PYTHON) -m pip download -q --only-binary=:all: --python-version $(or $(FOR_PYTHON),3.12) -d build/wheels msgspec pydantic pyzmq
+	$(PYTHON) -m pip download -q --no-deps --only-binary=:all: --python-version $(or $(FOR_PYTHON),3.12) -d build/wheels simplejpeg
 
 # Draws the simulator's parts and trains the committed bundle on them.
 demo-bundle: .venv/.dev
