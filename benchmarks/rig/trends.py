@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from edge.config import MEGABYTE
+from edge.bounded import MEGABYTE
 from rig.line import SINKS, Line
 
 Find = Callable[[str, object], None]

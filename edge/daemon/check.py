@@ -67,7 +67,8 @@ def _check_secrets(station: Station) -> None:
     if page and _are_at_hand(page.password_file):
         Guard(page.password_file)
     if mqtt:
-        from edge.sinks.mqtt.broker import read_password, tls_context
+        from edge.sinks.mqtt.broker import tls_context
+        from edge.sinks.passwords import read_password
 
         if mqtt.password_file and _are_at_hand(mqtt.password_file):
             read_password(mqtt.password_file)

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from edge.atomic import write_atomically
-from edge.bounded import read_bounded
-from edge.config import MEGABYTE, Station
+from edge.bounded import MEGABYTE, read_bounded
+from edge.config import Station
 from edge.config.recipes import Recipe
 from edge.daemon.messages import Version
 from edge.errors import EdgeError

@@ -6,7 +6,8 @@ from time import monotonic, time
 
 import msgspec
 
-from edge.config import MEGABYTE, Station
+from edge.bounded import MEGABYTE
+from edge.config import Station
 from edge.daemon.backlog import Backlog, Request
 from edge.daemon.changeover import Changeover
 from edge.daemon.messages import Job

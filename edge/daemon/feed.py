@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from edge.config import MEGABYTE, Station
+from edge.bounded import MEGABYTE
+from edge.config import Station
 from edge.daemon.messages import Job
 from edge.daemon.process import signals_blocked, spawn
 from edge.daemon.sink_host import Counts, Entry, Times

@@ -6,7 +6,8 @@ from typing import cast
 
 import zmq
 
-from edge.config import MEGABYTE, Station
+from edge.bounded import MEGABYTE
+from edge.config import Station
 from edge.daemon.access import Gate
 from edge.errors import EdgeError
 

@@ -11,7 +11,8 @@ from time import monotonic
 
 import msgspec
 
-from edge.config import MEGABYTE, Station
+from edge.bounded import MEGABYTE
+from edge.config import Station
 from edge.daemon.messages import (
     MAX_MESSAGE_BYTES,
     OVERSIZE,

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 
 from edge.frame import Image, Region
 
-__all__ = ["Canvas", "Fit", "Interpolation", "Placement", "Preprocess", "Region", "Side"]
-
 Fit = Literal["stretch", "letterbox", "crop"]
 Interpolation = Literal["linear", "area", "pyramid", "pillow-bilinear", "pillow-bicubic"]
-Side = Annotated[int, msgspec.Meta(ge=8, le=8192)]
+SMALLEST_SIDE, LARGEST_SIDE = 8, 8192
+Side = Annotated[int, msgspec.Meta(ge=SMALLEST_SIDE, le=LARGEST_SIDE)]
 
 _OPENCV = {"linear": cv2.INTER_LINEAR, "area": cv2.INTER_AREA, "pyramid": cv2.INTER_LINEAR}
 _PILLOW = {"pillow-bilinear": PIL.Image.Resampling.BILINEAR, "pillow-bicubic": PIL.Image.Resampling.BICUBIC}

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.imaging.preprocess import Placement
+from edge.imaging.preprocess import LARGEST_SIDE, Placement
 from edge.tasks.boxes import strongest_boxes
 from edge.tasks.evidence import Evidence, Fraction, LabelledTask, Outputs, Pixels, require_finite
 
@@ -22,7 +22,7 @@ _Floats = NDArray[np.float64]
 
 
 class Level(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    stride: Annotated[int, msgspec.Meta(ge=1, le=8192)]
+    stride: Annotated[int, msgspec.Meta(ge=1, le=LARGEST_SIDE)]
     anchors: tuple[tuple[Pixels, Pixels], ...]
     """Width and height in input pixels."""
 

@@ -27,8 +27,15 @@ def sees_the_margin(bundle):
         return abs(inspector.inspect(frame).score - inspector.inspect(marked).score) > 0
 
 
+def test_a_yolov5_classifier_crops_only_when_asked(export, classifier, tmp_path):
+    oblong, square = write_frames(tmp_path / "oblong", (96, 96), (90, 100)), write_frames(tmp_path / "square", (96, 96))
+    assert "Choose --fit" in export(classifier, tmp_path / "b", status=2)
+    assert "Choose --fit" in export(classifier, tmp_path / "b", "--images", oblong, status=2)
+    assert "stretch to" in export(classifier, tmp_path / "b", "--images", square)
+
+
 def test_a_yolov5_classifier_says_what_it_misses(export, classifier, tmp_path):
-    last = export(classifier, tmp_path / "b").splitlines()[-1]
+    last = export(classifier, tmp_path / "b", "--fit", "crop").splitlines()[-1]
     assert last.startswith("WARNING: the model sees only the middle 1080x1080 of a 1920x1080 frame")
     assert not sees_the_margin(tmp_path / "b")
 
@@ -46,7 +53,8 @@ def test_it_can_be_shown_the_whole_frame(export, classifier, tmp_path):
     ],
 )
 def test_the_worst_of_the_lines_frames_is_reported(export, classifier, tmp_path, shapes, said):
-    assert said in export(classifier, tmp_path / "b", "--images", write_frames(tmp_path / "frames", *shapes))
+    frames = write_frames(tmp_path / "frames", *shapes)
+    assert said in export(classifier, tmp_path / "b", "--fit", "crop", "--images", frames)
 
 
 def test_an_own_model_crops_only_when_asked_and_says_so(export, tmp_path):

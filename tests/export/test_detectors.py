@@ -64,6 +64,16 @@ def test_images_set_the_validated_range(export, tiny, parts, parts_folder, tmp_p
     assert "brightness" in inspector.inspect(cv2.convertScaleAbs(parts.good[0], alpha=0.4)).message
 
 
+def test_a_camera_shaped_bundle_refuses_frames_that_it_would_shrink(export, tiny, parts, tmp_path):
+    (images := tmp_path / "images").mkdir()
+    for index, part in enumerate(parts.good):
+        cv2.imwrite(str(images / f"{index}.png"), part[128:384])
+    assert "letterbox to 64x32" in export(tiny, tmp_path / "b", "--images", images)
+    inspector = Inspector(tmp_path / "b")
+    assert inspector.inspect(parts.good[0][128:384]).verdict != "error"
+    assert "aspect" in inspector.inspect(parts.good[0][128:384].T).message
+
+
 def test_options_reach_the_bundle(export, tiny, tmp_path):
     labels = [f"class {index}" for index, _ in enumerate(yolov5_checkpoints.LABELS)]
     export(

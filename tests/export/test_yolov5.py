@@ -116,6 +116,23 @@ def test_the_size_is_that_of_the_training(path, options, side, origin):
     assert (source.preprocess.shape, source.origin["size"]) == ((side, side, 3), origin)
 
 
+@pytest.mark.parametrize(
+    ("size", "frames", "shape"),
+    [
+        (None, [(1080, 1920)], (368, 640)),
+        (None, [(4000, 100)], (640, 16)),
+        (None, [(1080, 1920), (480, 640)], (480, 640)),
+        (None, [(1080, 1920), (640, 480)], (640, 640)),
+        ((640, 640), [(1080, 1920)], (640, 640)),
+    ],
+)
+def test_padding_that_no_frame_needs_is_left_out(path, size, frames, shape):
+    spec = load_yolov5(save(path, {"model": tiny_detector()}), size, frames=frames).preprocess
+    assert spec.shape[:2] == shape
+    for frame in frames:
+        assert spec.place(*frame).target[2:] == Preprocess(640, 640, 3, "letterbox").place(*frame).target[2:]
+
+
 @pytest.mark.parametrize(("size", "nearest"), [((100, 64), "64x96"), ((0, 3), "16x16"), ((64, 9600), "8192x64")])
 def test_a_size_off_the_stride_is_refused(path, size, nearest):
     with pytest.raises(ExportError, match=f"stride, 16.*nearest is {nearest}"):

@@ -7,7 +7,6 @@ import msgspec
 import torch
 
 from edge.evaluation.datasets import good_labels
-from edge.imaging.files import read_image
 from edge.imaging.preprocess import Preprocess
 from edge_export.checkpoints import own_generator, own_network
 from edge_export.checkpoints.options import Request
@@ -70,9 +69,7 @@ def _detector(model: torch.nn.Module, request: Request) -> Source:
     from edge_export.checkpoints.torchvision_detector import detector_source
 
     request.refuse(["scores", "output_index", "crop_fraction"], "does not apply to a detector")
-    files = samples.spread(request.images, samples.MOST_SAMPLES)
-    frames = (read_image(file, request.pixel_format, gray=True) for file in files)
-    source = detector_source(model, request.imgsz, frames)
+    source = detector_source(model, request.imgsz, request.frame_sizes())
     rule = _checked(dataclasses.replace(source.normalisation, **request.given(*PIXEL_OPTIONS)))
     if rule.channels == 1:
         raise ExportError("--order is gray, but the network takes three channels; for a mono camera add --channels 1")

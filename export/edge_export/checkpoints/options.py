@@ -1,12 +1,14 @@
 """What the user asked edge-export for."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from edge.imaging.files import read_image
 from edge.imaging.preprocess import Fit, Interpolation
 from edge.tasks.classify import Scores
+from edge_export.convert.samples import MOST_SAMPLES, spread
 from edge_export.source import ExportError
 
 
@@ -42,6 +44,12 @@ class Request:
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def frame_sizes(self) -> Iterator[tuple[int, int]]:
+        """Height and width of each image that the export will be checked on."""
+        for file in spread(self.images, MOST_SAMPLES):
+            height, width = read_image(file, self.pixel_format, gray=True).shape[:2]
+            yield height, width
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         if unused := list(self.given(*names)):

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from edge.evaluation.datasets import good_labels
+from edge.imaging.preprocess import Fit, Preprocess
 from edge.tasks import Classify, Translate
 from edge.tasks.priors import PriorDetector
 from edge_export.checkpoints import described, trained, weights
@@ -79,10 +80,25 @@ def _load_yolov5(checkpoint: object, is_onnx: bool, request: Request) -> Source:
         good = good_labels(labels, request.good)
         return tuple(old for old, new in zip(recorded, labels, strict=False) if new in good)
 
+    path, size, frames = request.checkpoint, request.imgsz, request.frame_sizes()
     if is_onnx:
-        source = load_yolov5_onnx(request.checkpoint, request.imgsz, good=choose_good, labels=request.labels)
+        source = load_yolov5_onnx(path, size, frames=frames, good=choose_good, labels=request.labels)
     else:
-        source = load_yolov5(request.checkpoint, request.imgsz, good=choose_good, checkpoint=checkpoint)
+        source = load_yolov5(path, size, frames=frames, good=choose_good, checkpoint=checkpoint)
     if not isinstance(source.task, Classify):
         request.refuse(["fit"], "does not apply to a YOLOv5 detector, which sees the whole frame")
-    return dataclasses.replace(source, preprocess=msgspec.structs.replace(source.preprocess, **request.given("fit")))
+        return source
+    fit = request.fit or _fit_that_misses_nothing(source.preprocess, request)
+    return dataclasses.replace(source, preprocess=msgspec.structs.replace(source.preprocess, fit=fit))
+
+
+def _fit_that_misses_nothing(crop: Preprocess, request: Request) -> Fit:
+    """Where YOLOv5's centre crop takes the whole frame, so does a stretch. Elsewhere either could pass a defect."""
+    sizes = set(request.frame_sizes())
+    if not sizes or any(crop.place(height, width).source[2:] != (width, height) for height, width in sizes):
+        raise ExportError(
+            "YOLOv5 shows a classifier only the middle of a frame that is not square, so a defect outside it would "
+            "pass. Choose --fit crop to do the same, or --fit stretch to show it the whole frame; "
+            "with square --images there is nothing to choose"
+        )
+    return "stretch"

@@ -10,7 +10,6 @@ from torch import Tensor
 from torchvision.models import detection
 from torchvision.models.detection.image_list import ImageList
 
-from edge.frame import Image
 from edge.imaging.preprocess import Fit, Preprocess
 from edge.tasks.priors import FasterRcnn, Grid, Ssd, grid_priors
 from edge_export.convert.tracing import run_module, to_onnx
@@ -34,8 +33,8 @@ class _SsdHeads(torch.nn.Module):
         return outputs["cls_logits"], outputs["bbox_regression"]
 
 
-def detector_source(model: Any, size: Size | None, frames: Iterable[Image]) -> Source:
-    """The classes go by their numbers, from 1. `frames` from the line are read only if they decide the size."""
+def detector_source(model: Any, size: Size | None, frames: Iterable[Size]) -> Source:
+    """The classes go by their numbers, from 1. `frames` are read only if their sizes decide the input's."""
     if not isinstance(model, detection.ssd.SSD | detection.FasterRCNN):
         raise ExportError(
             f"of torchvision's detectors, SSD and Faster R-CNN are supported; this is {type(model).__name__}"
@@ -54,11 +53,11 @@ def detector_source(model: Any, size: Size | None, frames: Iterable[Image]) -> S
         raise ExportError(f"the model does not run at {width}x{height}: {first_line(error)}; check --imgsz") from error
 
 
-def _geometry(transform: Any, size: Size | None, frames: Iterable[Image]) -> tuple[Size, Fit]:
+def _geometry(transform: Any, size: Size | None, frames: Iterable[Size]) -> tuple[Size, Fit]:
     if transform.fixed_size:
         return size or transform.fixed_size[::-1], "stretch"
     shorter = transform.min_size[-1]
-    if size or len(sizes := {frame.shape[:2] for frame in frames}) != 1:
+    if size or len(sizes := set(frames)) != 1:
         return size or (min(shorter, transform.max_size),) * 2, "letterbox"
     # The size that torchvision itself would give these frames.
     height, width = sizes.pop()

@@ -1,11 +1,13 @@
 """YOLOv5's training checkpoints (.pt)."""
 
 import functools
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 
 from edge.errors import EdgeError
+from edge.imaging.preprocess import LARGEST_SIDE
 from edge_export.checkpoints import yolov5_conventions as conventions
 from edge_export.checkpoints.restricted import load_checkpoint
 from edge_export.checkpoints.yolov5_conventions import OTHER_MODELS, PROBE_SIDE, ChooseGood, Size
@@ -25,14 +27,21 @@ _WRAPPED_CHILD = {
 }
 
 
-def load_yolov5(path: Path, size: Size | None, *, good: ChooseGood | None = None, checkpoint: object = None) -> Source:
-    """`size` is height and width, by default those of the training. `good` is asked for classifiers only.
+def load_yolov5(
+    path: Path,
+    size: Size | None,
+    *,
+    frames: Iterable[Size] = (),
+    good: ChooseGood | None = None,
+    checkpoint: object = None,
+) -> Source:
+    """`size` is by default that of the training, in the shape of `frames`. `good` is asked for classifiers only.
 
     `checkpoint` is the file's content, where it has been read already.
     """
     checkpoint = load_checkpoint(path) if checkpoint is None else checkpoint
     try:
-        return _convert(checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}, size, good)
+        return _convert(checkpoint if isinstance(checkpoint, dict) else {"model": checkpoint}, size, frames, good)
     except ExportError as error:
         raise ExportError(f"{path}: {error}") from error
     except EdgeError:
@@ -41,13 +50,17 @@ def load_yolov5(path: Path, size: Size | None, *, good: ChooseGood | None = None
         raise ExportError(f"{path} is damaged, or is no YOLOv5 model that we know: {first_line(error)}") from error
 
 
-def _convert(checkpoint: dict[str, object], size: Size | None, good: ChooseGood | None) -> Source:
+def _convert(
+    checkpoint: dict[str, object], size: Size | None, frames: Iterable[Size], good: ChooseGood | None
+) -> Source:
     weights = "ema" if is_layer(checkpoint.get("ema")) else "model"
     model, names = _find_model(checkpoint, weights)
     channels = network.input_channels(model)
     probe = network.build(model, (1, channels, PROBE_SIDE, PROBE_SIDE))
     stride = conventions.largest_stride(node.shape[2] for node in graph.in_order(probe.outputs) if node.kind == "Conv")
-    size, size_origin = conventions.choose_size(size, _training_size(checkpoint), stride, detects=bool(probe.levels))
+    size, size_origin = conventions.choose_size(
+        size, _training_side(checkpoint), stride, frames, detects=bool(probe.levels)
+    )
     labels = conventions.read_labels(names, probe.classes)
     task = conventions.detection(labels, probe.levels) if probe.levels else conventions.classification(labels, good)
     outputs = network.build(model, (1, channels, *size)).outputs
@@ -88,8 +101,8 @@ def _holds_weights(checkpoint: dict[str, object]) -> bool:
     return any(isinstance(value, torch.Tensor) for table in tables for value in table.values())
 
 
-def _training_size(checkpoint: dict[str, object]) -> Size | None:
+def _training_side(checkpoint: dict[str, object]) -> int | None:
     options = checkpoint.get("opt")
     options = options.state if isinstance(options, Record) else options
     side = options.get("imgsz") if isinstance(options, dict) else None
-    return (side, side) if isinstance(side, int) and 0 < side <= conventions.LARGEST_SIDE else None
+    return side if isinstance(side, int) and 0 < side <= LARGEST_SIDE else None

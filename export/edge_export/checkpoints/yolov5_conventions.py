@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import onnx
 
-from edge.imaging.preprocess import Preprocess
+from edge.frame import Region
+from edge.imaging.preprocess import LARGEST_SIDE, Preprocess
 from edge.tasks import Task
 from edge.tasks.classify import Classify
 from edge.tasks.detect import Detect, Level
@@ -24,7 +25,7 @@ ULTRALYTICS = (
     "train with the ultralytics/yolov5 repository, release 4.0 to 7.0"
 )
 SEGMENTATION = "it is a segmentation model, which is not supported; train a detector on the same data"
-_DETECTOR_SIDE, _CLASSIFIER_SIDE, LARGEST_SIDE = 640, 224, 8192
+_DETECTOR_SIDE, _CLASSIFIER_SIDE = 640, 224
 _IMAGENET = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
 
@@ -33,12 +34,19 @@ def largest_stride(probed_heights: Iterable[int]) -> int:
     return max((PROBE_SIDE // height for height in probed_heights if height > 1), default=1)
 
 
-def choose_size(requested: Size | None, trained: Size | None, stride: int, *, detects: bool) -> tuple[Size, str]:
-    """The input size, and where it came from."""
+def choose_size(
+    requested: Size | None, trained: int | None, stride: int, frames: Iterable[Size], *, detects: bool
+) -> tuple[Size, str]:
+    """The input size, and where it came from. A detector's square loses the padding that none of `frames` needs."""
     if requested is None:
-        height, width = trained or (_DETECTOR_SIDE if detects else _CLASSIFIER_SIDE,) * 2
-        # Rounded up, as YOLOv5's trainer does with the size that it records.
-        return (height + -height % stride, width + -width % stride), "training" if trained else "default"
+        side = trained or (_DETECTOR_SIDE if detects else _CLASSIFIER_SIDE)
+        origin = "training" if trained else "default"
+        side += -side % stride  # as YOLOv5's trainer does with the size that it records
+        square = Preprocess(side, side, 1, "letterbox")
+        shown = [square.place(*frame).target for frame in (frames if detects else ())] or [Region(0, 0, side, side)]
+        height, width = max(region.height for region in shown), max(region.width for region in shown)
+        size = height + -height % stride, width + -width % stride
+        return size, origin if size == (side, side) else f"{origin}, in the images' shape"
     height, width = (min(max(int(side / stride + 0.5), 1) * stride, LARGEST_SIDE) for side in requested)
     if (height, width) != requested:
         raise ExportError(

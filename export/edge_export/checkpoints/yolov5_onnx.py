@@ -1,6 +1,7 @@
 """The .onnx files that YOLOv5's own export.py writes."""
 
 import ast
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +23,24 @@ _CHANNELS_LAST = (0, 2, 3, 1)
 
 
 def load_yolov5_onnx(
-    path: Path, size: Size | None, *, good: ChooseGood | None = None, labels: Labels | None = None
+    path: Path,
+    size: Size | None,
+    *,
+    frames: Iterable[Size] = (),
+    good: ChooseGood | None = None,
+    labels: Labels | None = None,
 ) -> Source:
-    """`size` is height and width, for a dynamic graph. `labels` replace the names in the file."""
+    """`size`, or else the shape of `frames`, sets a dynamic graph's input. `labels` replace the names in the file."""
     model = read_onnx(path)
     try:
-        return _convert(model, size, good, labels)
+        return _convert(model, size, frames, good, labels)
     except ExportError as error:
         raise ExportError(f"{path}: {error}") from error
 
 
-def _convert(model: onnx.ModelProto, size: Size | None, good: ChooseGood | None, labels: Labels | None) -> Source:
+def _convert(
+    model: onnx.ModelProto, size: Size | None, frames: Iterable[Size], good: ChooseGood | None, labels: Labels | None
+) -> Source:
     image, declared = _image_input(model.graph)
     heads = head_convolutions(model.graph)
     _check_kind(model, image, heads)
@@ -44,7 +52,7 @@ def _convert(model: onnx.ModelProto, size: Size | None, good: ChooseGood | None,
         probe = Editor(specialise(model, image, (batch, channels, PROBE_SIDE, PROBE_SIDE), ends))
         heights = [probe.shapes[node.output[0]][2] for node in probe.nodes if node.op_type == "Conv"]
         size, size_origin = conventions.choose_size(
-            size, None, conventions.largest_stride(heights), detects=bool(heads)
+            size, None, conventions.largest_stride(heights), frames, detects=bool(heads)
         )
     shape = (batch, channels, *size)
     original = Session(model, ends)

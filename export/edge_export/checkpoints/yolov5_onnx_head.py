@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 import onnx
 
-from edge.imaging.preprocess import Placement, Region
+from edge.frame import Region
+from edge.imaging.preprocess import Placement
 from edge.tasks.detect import Detect, Level
 from edge_export.checkpoints.onnx_file import Session
 from edge_export.convert.graphs import attribute

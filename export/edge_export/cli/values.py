@@ -13,10 +13,13 @@ _KEYWORDS = {"true": True, "false": False, "none": None, "null": None}
 
 def input_size(value: object) -> tuple[int, int]:
     """From 640 or 640x480 (width by height) to height and width."""
+    from edge.imaging.preprocess import LARGEST_SIDE, SMALLEST_SIDE
+
     match = re.fullmatch(r"(\d{1,4})(?:\s*[xX]\s*(\d{1,4}))?", str(value).strip())
     sides = (int(match[2] or match[1]), int(match[1])) if match else (0, 0)
-    if not all(8 <= side <= 8192 for side in sides):
-        raise ValueError(f"{value!r} is not a size such as 640 or 640x480 (width by height), from 8 to 8192")
+    if not all(SMALLEST_SIDE <= side <= LARGEST_SIDE for side in sides):
+        limits = f"from {SMALLEST_SIDE} to {LARGEST_SIDE}"
+        raise ValueError(f"{value!r} is not a size such as 640 or 640x480 (width by height), {limits}")
     return sides
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
+from edge.ahead import ahead
 from edge.bundle import DESCRIPTORS, PIXELS
 from edge.features import Extractor
 from edge.frame import Image
@@ -60,7 +61,7 @@ def spread(items: Sequence[T], most: int) -> list[T]:
 
 
 def read_images(files: Iterable[Path], spec: Preprocess, pixel_format: str | None) -> Iterator[Image]:
-    return (read_image(file, pixel_format, gray=spec.channels == 1) for file in files)
+    return ahead(lambda file: read_image(file, pixel_format, gray=spec.channels == 1), files)
 
 
 def blank_samples(spec: Preprocess) -> list[Sample]:
@@ -118,6 +119,7 @@ def validated_ranges(images: Iterable[Image], spec: Preprocess) -> health.Ranges
         for name, low, high in zip(health.Health._fields, lows, highs, strict=True)
     }
     ranges["flat_rows"] = (0.0, round(ranges["flat_rows"][1] + _STRAY_FLAT_ROWS, 4))
-    if spec.fit == "letterbox":
-        del ranges["aspect"]  # every shape is shown whole and undistorted
+    # A square shows the longer side of every shape at one scale. An oblong would shrink a frame of another shape.
+    if spec.fit == "letterbox" and spec.width == spec.height:
+        del ranges["aspect"]
     return ranges

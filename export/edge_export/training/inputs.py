@@ -12,14 +12,13 @@ import cv2
 from edge.errors import EdgeError
 from edge.frame import Image
 from edge.imaging.files import read_image
-from edge.imaging.preprocess import Preprocess
+from edge.imaging.preprocess import LARGEST_SIDE, Preprocess
 from edge_export.convert.samples import spread
 from edge_export.models import cnn3d
 from edge_export.models.compact import STRIDE
 from edge_export.training.settings import Settings
 
 _SIZE, _RESNET_SIZE, _PCA_SIZE = 256, 224, 64
-_LARGEST_SIDE = 8192
 _SURVEYED_IMAGES = 32
 _LEAST_COLOUR = 5
 """Between two channels. Gray cameras' images are often saved with three equal ones."""
@@ -59,15 +58,15 @@ def choose_input(survey: Survey, settings: Settings) -> tuple[Preprocess, int]:
     if design.has_descriptors:
         # Descriptors change with scale, so any other frame is first brought to the usual size.
         width, height = statistics.mode(sizes)
-        if max(width, height) > _LARGEST_SIDE:
-            raise EdgeError(f"the frames are {width}x{height}; a bundle takes sides up to {_LARGEST_SIDE}")
+        if max(width, height) > LARGEST_SIDE:
+            raise EdgeError(f"the frames are {width}x{height}; a bundle takes sides up to {LARGEST_SIDE}")
         pooling = max(1, min(round(side / wanted), min(width, height) // STRIDE))
         return Preprocess(width, height, channels, "stretch", "pyramid"), pooling
     side, stretch = min(wanted, side), math.sqrt(statistics.median(width / height for width, height in sizes))
     width, height = (STRIDE * max(1, round(length / STRIDE)) for length in (side * stretch, side / stretch))
-    if max(width, height) > _LARGEST_SIDE:
+    if max(width, height) > LARGEST_SIDE:
         raise EdgeError(
-            f"the input would be {width}x{height}; a bundle takes sides up to {_LARGEST_SIDE}, so lower --imgsz"
+            f"the input would be {width}x{height}; a bundle takes sides up to {LARGEST_SIDE}, so lower --imgsz"
         )
     # On a large frame, area averaging would take many times as long as a capsule network.
     return Preprocess(width, height, channels, "stretch", "pyramid" if design.gives_lengths else "area"), 1
