@@ -33,11 +33,17 @@ GROUPS: dict[str, Callable[[Session], Cases]] = {
 }
 
 
-def survey(shop: Workshop, peer: Path | None, groups: Sequence[str], match: str, length: float) -> Iterator[Row]:
+def _has_any(name: str, texts: Sequence[str]) -> bool:
+    return any(text in name for text in texts)
+
+
+def survey(
+    shop: Workshop, peer: Path | None, groups: Sequence[str], texts: Sequence[str], length: float
+) -> Iterator[Row]:
     for group in groups:
         with Session(shop, peer, length) as session:
             for name, measure in GROUPS[group](session):
-                if match in name:
+                if _has_any(name, texts):
                     started, row = time.monotonic(), measured(group, name, measure)
                     outcome = f"{row.comparison.gap:.2f}x" if row.comparison else row.fault or row.skipped
                     click.echo(f"{time.monotonic() - started:5.1f} s  {name}: {outcome}", err=True)
@@ -49,7 +55,7 @@ def survey(shop: Workshop, peer: Path | None, groups: Sequence[str], match: str,
 @click.option("--work", type=options.PATH, default="build/survey", show_default=True, help="Keeps models and images.")
 @click.option("--peer", type=options.PATH, help="The Python of an environment that has yolov5.")
 @click.option("--only", "groups", type=click.Choice(list(GROUPS)), multiple=True, help="This group. Repeatable.")
-@click.option("--match", default="", help="Only the rows with this text in their name.")
+@click.option("--match", "texts", multiple=True, default=[""], help="Only rows with this in their name. Repeatable.")
 @click.option("--length", type=options.POSITIVE, default=1.0, help="Multiplies the number of rounds.")
 @click.option("--load", "saved", type=options.PATH, multiple=True, help="Show what --json printed. Repeatable.")
 @options.json_option
@@ -60,7 +66,7 @@ def main(
     work: Path,
     peer: Path | None,
     groups: Sequence[str],
-    match: str,
+    texts: Sequence[str],
     length: float,
     saved: Sequence[Path],
     as_json: bool,
@@ -69,11 +75,11 @@ def main(
 ) -> None:
     if reports := [msgspec.json.decode(file.read_bytes(), type=Report) for file in saved]:
         latest = {row.name: row for report in reports for row in report.rows}
-        rows = [row for row in latest.values() if row.group in (groups or GROUPS) and match in row.name]
+        rows = [row for row in latest.values() if row.group in (groups or GROUPS) and _has_any(row.name, texts)]
     else:
-        rows = list(survey(Workshop(data, work), peer, groups or list(GROUPS), match, length))
+        rows = list(survey(Workshop(data, work), peer, groups or list(GROUPS), texts, length))
     if not rows:
-        raise options.Refusal(f"no row has {match!r} in its name")
+        raise options.Refusal("no row matches")
     report = Report(reports[0].hardware if reports else describe_hardware(), rows)
     click.echo(msgspec.json.encode(report) if as_json else as_text(report, markdown))
     if chart:

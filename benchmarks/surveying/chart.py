@@ -6,8 +6,8 @@ from html import escape
 from surveying.rows import Report
 from surveying.tables import duration
 
-_WIDTH, _TOP, _ROW, _BOTTOM = 900, 84, 40, 34
-_MARGIN, _ONE_AT, _AXIS_END = 20, 440, 690
+_WIDTH, _TOP, _ROW, _BOTTOM = 940, 84, 40, 34
+_MARGIN, _ONE_AT, _AXIS_END = 20, 410, 715
 _BLUE, _RED, _GRAY = "#2166ac", "#b2182b", "#57606a"
 
 
@@ -36,7 +36,7 @@ def as_svg(report: Report) -> str:
         top, (left, right) = _TOP + _ROW * number, sorted((_ONE_AT, x_of(1 / found.gap)))
         colour = _BLUE if found.gap <= 1 else _RED
         shapes += [
-            _text(_MARGIN, top + 17, name),
+            _text(_MARGIN, top + 17, name.partition(" against ")[0].removesuffix(", auto")),
             _text(_MARGIN, top + 32, f"Peer: {found.against}", f'fill="{_GRAY}" font-size="11"'),
             f'<rect x="{left:.0f}" y="{top + 10}" width="{right - left:.0f}" height="20" fill="{colour}"/>',
             _text(right + 6, top + 25, f"{1 / found.gap:.1f}x", 'font-weight="bold"'),

@@ -33,21 +33,25 @@ Floor = tuple[str, Job]
 EDGE = program("edge")
 _PYTHON = sys.executable, "-c"
 _READ = """
+import edge  # turns the libraries' telemetry off
 import concurrent.futures, os, pathlib, sys, cv2, {library}
-files = [str(file) for file in pathlib.Path(sys.argv[1]).rglob("*.*")][: int(sys.argv[2])]
+files = [str(file) for file in pathlib.Path(sys.argv[1]).rglob("*") if file.suffix.lower() in (".jpg", ".jpeg", ".png")]
 with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-    assert all(pool.map(lambda file: cv2.imread(file, cv2.IMREAD_GRAYSCALE).size, files))
+    assert files and all(pool.map(lambda file: {work}.size, files))
 """
+_CLICK = "importing click", partial(run, *_PYTHON, "import click")
 _STORED = 1000
 
 
 def _importing(libraries: str) -> Floor:
-    return f"importing {libraries}", partial(run, *_PYTHON, f"import edge, {libraries}")
+    return f"importing click, {libraries}", partial(run, *_PYTHON, f"import click, edge, {libraries}")
 
 
-def _reading(folder: Path, library: str = "openvino", most: int = sys.maxsize) -> Floor:
-    script = "import edge" + _READ.format(library=library)  # edge turns the libraries' telemetry off
-    return f"importing {library}, and decoding the files on every core", partial(run, *_PYTHON, script, folder, most)
+def _reading(folder: Path, library: str = "openvino", to_png: bool = False) -> Floor:
+    work = "cv2.imencode('.png', cv2.imread(file))[1]" if to_png else "cv2.imread(file, cv2.IMREAD_GRAYSCALE)"
+    words = "turning the files into PNG" if to_png else "decoding the files"
+    script = _READ.format(library=library, work=work)
+    return f"importing {library}, and {words} on every core", partial(run, *_PYTHON, script, folder)
 
 
 def _race(session: Session, job: Job, floor: Floor, rounds: int = 3, peer: bool = False) -> Comparison:
@@ -69,8 +73,7 @@ def _printing(wanted: str, *command: object) -> Job:
 
 def help_cases(session: Session) -> Cases:
     def measure(words: Sequence[str]) -> Comparison:
-        floor = "importing click", partial(run, *_PYTHON, "import click")
-        comparison = _race(session, _printing("Usage:", program(words[0]), *words[1:], "--help"), floor)
+        comparison = _race(session, _printing("Usage:", program(words[0]), *words[1:], "--help"), _CLICK)
         comparison.targets = [Target("--help", comparison.ours_ms / 1000, " s", "at most", 0.2)]
         return comparison
 
@@ -142,11 +145,7 @@ def _saving(session: Session) -> Comparison:
         run(EDGE, "inspect", session.shop.classifier(), folder, "--save", saved := session.folder())
         require(len(find_images([saved])) == 200, "an overlay is missing")
 
-    script = "import edge" + _READ.format(library="openvino").replace(
-        "cv2.imread(file, cv2.IMREAD_GRAYSCALE)", "cv2.imencode('.png', cv2.imread(file))[1]"
-    )
-    floor = "importing openvino, and turning the files into PNG on every core"
-    return _race(session, job, (floor, partial(run, *_PYTHON, script, folder, 200)), rounds=1)
+    return _race(session, job, _reading(folder, to_png=True), rounds=1)
 
 
 def _detecting(session: Session) -> Comparison:
@@ -199,7 +198,7 @@ def _serving(session: Session) -> Comparison:
 
 
 def _alone(session: Session, name: str) -> Comparison:
-    bundle, runtime, bare = session.shop.classifier(), _importing("cv2, openvino"), _importing("click")
+    bundle, runtime, bare = session.shop.classifier(), _importing("cv2, openvino"), _CLICK
     triton = program("edge-export"), "triton", bundle, "-o", session.folder()
     job, floor = {
         "serve": (_printing("ok: ", EDGE, "serve", "--bundle", bundle, "--check"), runtime),
@@ -246,7 +245,10 @@ def _on_a_station(session: Session, name: str) -> Comparison:
         "evidence find": (_printing("with image", *command, file, "00500.jpg"), sqlite),
         "evidence totals": (_printing(str(_STORED), *command, file), sqlite),
         "evidence csv": (partial(writing, lambda table: len(table.read_text().splitlines()) - 1), sqlite),
-        "evidence dataset": (partial(writing, lambda folder: len(find_images([folder]))), _reading(files, "sqlite3")),
+        "evidence dataset": (
+            partial(writing, lambda folder: len(find_images([folder]))),
+            _reading(files, "sqlite3", to_png=True),
+        ),
         "replay": (_printing(f"{_STORED} parts replayed, 0 changed", *command, file, bundle), _reading(files)),
     }
     return _race(session, *jobs[name], rounds=1 if name in ("evidence dataset", "replay") else 3)

@@ -48,7 +48,7 @@ class Line(NamedTuple):
 def cases(session: Session) -> Cases:
     def official(line: Line, ours: str, theirs: str, *, aim: float = 0, chart: bool = False, **how: bool) -> Cases:
         def measure() -> Comparison:
-            found = _beside_official(session, line, ours, theirs, **how)
+            found = _beside_official(session, line, ours, theirs, 10 if aim or chart else 4, **how)
             found.charted = chart
             if aim:
                 found.targets = [Target("YOLOv5n against the official code", 1 / found.gap, "x", "at least", aim)]
@@ -87,7 +87,7 @@ def cases(session: Session) -> Cases:
 
 
 def _beside_official(
-    session: Session, line: Line, ours: str, theirs: str, square: bool = False, slow: bool = False
+    session: Session, line: Line, ours: str, theirs: str, rounds: int, square: bool = False, slow: bool = False
 ) -> Comparison:
     """The peer's export has the shape of ours or, with `square`, its own default."""
     official, inspector, frames = session.official, line.inspector(session, ours), session.shared(line.frames, session)
@@ -101,14 +101,14 @@ def _beside_official(
 
     wanted = boxes_of("openvino f32", size)
     found = [inspector.inspect(frame).detections for frame in frames]
-    _require_matching("our", found, wanted, line.threshold, _MATCHED[inspector.precision])
+    require_matching("our", found, wanted, line.threshold, _MATCHED[inspector.precision])
     # Other padding moves the peer's own boxes, so this only shows that it does the same job.
-    _require_matching("the peer's", boxes_of(theirs, SQUARE if square else size), wanted, line.threshold, 0.6)
+    require_matching("the peer's", boxes_of(theirs, SQUARE if square else size), wanted, line.threshold, 0.6)
     turns = each(inspector.inspect, frames, warm=not slow), official.turn
-    timings = session.once_a_second(*turns) if slow else session.race(*turns)
+    timings = session.once_a_second(*turns) if slow else session.race(*turns, rounds=rounds)
     backend, precision = theirs.split()
-    comparison = compare("peer", f"official code, {_NAMES[backend]} {precision}", *timings)
-    comparison.note = f"input {size[0]}x{size[1]}, {statistics.fmean(map(len, found)):.0f} boxes a frame"
+    comparison = compare("peer", f"official code, {_NAMES[backend]} {precision}" + ", square export" * square, *timings)
+    comparison.note = f"input {size[0]}x{size[1]}, {statistics.fmean(map(len, found)):.1f} boxes a frame"
     return comparison
 
 
@@ -116,7 +116,7 @@ def _beside_engine(session: Session, line: Line, precision: str, aim: bool) -> C
     inspector, frames = line.inspector(session, f"openvino {precision}"), session.shared(line.frames, session)
     reference = line.inspector(session, "onnxruntime f32")
     found, wanted = ([judge.inspect(frame).detections for frame in frames] for judge in (inspector, reference))
-    _require_matching("our", found, wanted, line.threshold, _MATCHED[precision])
+    require_matching("our", found, wanted, line.threshold, _MATCHED[precision])
     whole, engine = session.with_engine(inspector.inspect, frames)
     comparison = compare("floor", "the engine's part of it", whole, engine)
     outside = 100 * statistics.median(1 - part / taken for taken, part in zip(whole, engine, strict=True))
@@ -135,7 +135,7 @@ def _detections(boxes: Boxes, labels: Sequence[str]) -> list[list[Detection]]:
     ]
 
 
-def _require_matching(
+def require_matching(
     whose: str,
     found: Sequence[Sequence[Detection]],
     wanted: Sequence[Sequence[Detection]],

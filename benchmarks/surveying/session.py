@@ -68,12 +68,12 @@ class Session(contextlib.ExitStack):
         (copy / MANIFEST).write_text(json.dumps(manifest))
         return copy
 
-    def race(self, *turns: Turn, rounds: int = 6, seconds: float = 0.08, **pause: float) -> list[list[float]]:
+    def race(self, *turns: Turn, rounds: int = 5, seconds: float = 0.06, **pause: float) -> list[list[float]]:
         return alternate(turns, math.ceil(rounds * self.length), seconds, **pause)
 
     def once_a_second(self, *turns: Turn) -> list[list[float]]:
         """The turns must not warm up."""
-        return self.race(*turns, rounds=5, seconds=0, pause_s=1)
+        return self.race(*turns, rounds=4, seconds=0, pause_s=1)
 
     def with_engine(self, inspect: Callable[[Any], Result], frames: Sequence[Any], *others: Turn) -> list[list[float]]:
         """Times whole calls, the engine's part of those same calls, and then the `others`."""

@@ -75,18 +75,19 @@ def _round_trip(session: Session, scene: Scene, jpeg: bool = False, slow: bool =
     bundle, line, address = _set_up(session, scene, jpeg)
     require("error" not in line.verdicts, "a frame got an error in this process")
     verdicts = [f'"verdict":"{verdict}"'.encode() for verdict in line.verdicts]
+    aim = scene == PARTS and not (jpeg or slow)
     in_process = each(session.inspector(bundle).inspect, line.frames, not slow)
     with (
         _plain_client(address, line, verdicts, not slow) as daemon,
         _plain_client(echo(session), line, [b"OK"] * len(verdicts), not slow) as bare,
     ):
         turns = daemon, bare, in_process
-        timings = session.once_a_second(*turns) if slow else session.race(*turns, rounds=12 if scene == PARTS else 5)
+        timings = session.once_a_second(*turns) if slow else session.race(*turns, rounds=20 if aim else 5)
     comparison = compare("floor", _FLOOR, *timings)
     daemon_ms, bare_ms, model_ms = (1000 * statistics.median(taken) for taken in timings)
     adds = (daemon_ms - model_ms) / bare_ms
     comparison.note = f"adds {daemon_ms - model_ms:.3f} ms, {adds:.2f}x the bare {bare_ms:.3f} ms"
-    if scene == PARTS and not (jpeg or slow):
+    if aim:
         comparison.targets = [Target("What the daemon adds", adds, "x a bare round trip", "at most", 1.5)]
         comparison.note += f"; {resident_mb(bare_station(session, bundle).pid):.0f} MB resident"
     return comparison
@@ -135,5 +136,5 @@ def _half_load(session: Session) -> Comparison:
     comparison = compare("floor", "the p99 of a bare round trip at that rate", ours, theirs, statistic="p99_ms")
     p50_ms = 1000 * statistics.median(ours)
     comparison.note = f"p50 {p50_ms:.3f} ms at {rate_hz:.0f} frames/s"
-    comparison.targets = [Target("What the daemon adds", comparison.ours_ms / p50_ms, "x its p50", "at most", 3)]
+    comparison.targets = [Target("What the daemon adds", comparison.ours_ms / p50_ms, "x p50 at p99", "at most", 3)]
     return comparison
