@@ -15,7 +15,8 @@ from edge.cli import options
 from edge.evaluation import detections
 from edge.evaluation.layouts import read_dataset
 from edge.inspector import Inspector
-from edge_export.checkpoints.request import Request, load_source
+from edge_export.checkpoints.options import Request
+from edge_export.checkpoints.request import load_source
 from edge_export.convert.bundling import make_bundle
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edge.evaluation.layouts import Labelled
+from edge.evaluation.datasets import Labelled
 from edge.evaluation.layouts.masks import boxes_of, read_mask
 from edge.imaging.files import read_image
 

@@ -23,8 +23,9 @@ from edge.cli import options
 from edge.errors import EdgeError
 from edge.evaluation.boxes import overlaps
 from edge.evaluation.dataset_run import evaluate_dataset
+from edge.evaluation.datasets import Labelled
 from edge.evaluation.detections import COCO_IOUS, mean_average_precision
-from edge.evaluation.layouts import Labelled, read_dataset
+from edge.evaluation.layouts import read_dataset
 from edge.inspector import Inspector
 from edge.result import Detection
 
