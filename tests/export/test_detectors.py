@@ -10,6 +10,8 @@ from tensorrt_rules import assert_tensorrt_takes
 
 from edge import Inspector
 from edge.bundle import Bundle
+from edge.imaging.preprocess import Preprocess
+from edge_export.convert.samples import validated_ranges
 
 
 def unmatched(boxes, others):
@@ -74,6 +76,19 @@ def test_a_camera_shaped_bundle_refuses_frames_that_it_would_shrink(export, tiny
     assert "aspect" in inspector.inspect(parts.good[0][128:384].T).message
 
 
+@pytest.mark.parametrize("count", [2, 256])
+def test_the_shapes_that_an_oblong_takes_do_not_depend_on_the_number_of_images(parts, count):
+    wide, tall = (Preprocess(*size, 1, "letterbox") for size in ((64, 32), (32, 64)))
+    strip = cv2.resize(parts.good[0], (128, 40))
+    low, high = validated_ranges([strip] * count, wide)["aspect"]
+    assert 1.8 < low <= 2, "a squarer frame would be shrunk, and a tile of the input's own size is not"
+    assert high > 100, "a longer one is shown as a square would show it"
+    low, high = validated_ranges([strip.T] * count, tall)["aspect"]
+    assert low < 0.01
+    assert 0.5 <= high < 0.55
+    assert validated_ranges([strip[:, :40]] * count, wide)["aspect"][0] <= 1, "the line's own frames are taken"
+
+
 def test_options_reach_the_bundle(export, tiny, tmp_path):
     labels = [f"class {index}" for index, _ in enumerate(yolov5_checkpoints.LABELS)]
     export(
@@ -90,7 +105,7 @@ def test_each_yolov5_family_builds_an_engine_into_the_cache(export, tmp_path, fa
         yolov5_checkpoints.save_onnx(checkpoint := tmp_path / "best.onnx", yolov5_checkpoints.tiny_detector())
     else:
         checkpoint = getattr(yolov5_checkpoints, f"save_tiny_{family}")(tmp_path / "best.pt")
-    export(checkpoint, tmp_path / "b")
+    export(checkpoint, tmp_path / "b", *(("--fit", "stretch") if family == "classifier" else ()))
     assert_tensorrt_takes(tmp_path / "b")
     run("edge", "build", tmp_path / "b", env={"CACHE_DIRECTORY": str(tmp_path / "cache")})
     (engine,) = (tmp_path / "cache" / "engines").iterdir()

@@ -42,7 +42,7 @@ _FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 @click.option(
     "--fit",
     type=click.Choice(["stretch", "letterbox", "crop"]),
-    help="crop never sees the frame's margins.  [default: stretch for your own model, crop for YOLOv5's classifiers]",
+    help="crop never sees the frame's margins.  [default: stretch; YOLOv5's classifiers need it, or square --images]",
 )
 @click.option(
     "--interpolation",
@@ -74,7 +74,8 @@ def export(output: Path, images: Path | None, int8: bool, defects_from: Path | N
     """
     from edge.evaluation.layouts.masks import Masks
     from edge.tasks import Translate
-    from edge_export.checkpoints.request import Request, load_source
+    from edge_export.checkpoints.options import Request
+    from edge_export.checkpoints.request import load_source
     from edge_export.convert.bundling import check_request, make_bundle
     from edge_export.generator_bundle import export_generator
     from edge_export.summary import crop_warning, describe

@@ -15,7 +15,7 @@ from edge.frame import Image
 from edge.imaging import health
 from edge.imaging.drift import DRIFTS
 from edge.imaging.files import read_image
-from edge.imaging.preprocess import Canvas, Preprocess
+from edge.imaging.preprocess import LARGEST_SIDE, Canvas, Preprocess
 from edge.tasks import Translate
 from edge_export.convert.half import Feed
 from edge_export.convert.pixel_input import normalise
@@ -24,6 +24,7 @@ from edge_export.source import Floats, Source
 MOST_SAMPLES = 256
 _GENERATED = 16
 _STRAY_FLAT_ROWS = 0.03
+_LEAST_MARGIN = 1.05
 T = TypeVar("T")
 
 
@@ -110,7 +111,7 @@ def validated_ranges(images: Iterable[Image], spec: Preprocess) -> health.Ranges
             canvas.draw(drift(image, rng))
             measured.append(health.measure(canvas.picture, image.shape[1] / image.shape[0]))
     count = len(measured) / len(DRIFTS)
-    usual = 1.05 + 2 / math.sqrt(count)
+    usual = _LEAST_MARGIN + 2 / math.sqrt(count)
     # Overexposure erases defects, and the drift has already widened the brightness, so its margin is the least.
     margin = np.array([min(usual, 1 + 10 / count) if name == "brightness" else usual for name in health.Health._fields])
     lows, highs = np.min(measured, axis=0) / margin, np.max(measured, axis=0) * margin
@@ -119,7 +120,16 @@ def validated_ranges(images: Iterable[Image], spec: Preprocess) -> health.Ranges
         for name, low, high in zip(health.Health._fields, lows, highs, strict=True)
     }
     ranges["flat_rows"] = (0.0, round(ranges["flat_rows"][1] + _STRAY_FLAT_ROWS, 4))
-    # A square shows the longer side of every shape at one scale. An oblong would shrink a frame of another shape.
-    if spec.fit == "letterbox" and spec.width == spec.height:
+    if spec.fit == "letterbox":
         del ranges["aspect"]
+        if spec.width != spec.height:
+            ranges["aspect"] = _unshrunk_aspects(spec, [each.aspect for each in measured])
     return ranges
+
+
+def _unshrunk_aspects(spec: Preprocess, seen: Sequence[float]) -> tuple[float, float]:
+    """A square shows the longer side of every shape at one scale. An oblong shrinks whatever is squarer than itself."""
+    shapes = [spec.width / spec.height, *seen]
+    if spec.width > spec.height:
+        return round(min(shapes) / _LEAST_MARGIN, 4), float(LARGEST_SIDE)
+    return 0.0, round(max(shapes) * _LEAST_MARGIN, 4)
