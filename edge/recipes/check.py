@@ -32,6 +32,7 @@ class LoadedCheck:
         manifest, threshold = Bundle.open(check.bundle).manifest, check.threshold
         self.region = Region(**check.region.model_dump()) if check.region else None
         self._grid = _grid(check.tiles, manifest) if check.tiles else None
+        _check_shape(self.region, self._grid, manifest)
         self._rules = None
         if check.rules:
             if not isinstance(manifest.task, Detector):
@@ -100,6 +101,19 @@ def _grid(given: Tiles, manifest: Manifest) -> tiles.Grid:
     if overlap > 0.75 * min(width, height) or not overlap:
         raise EdgeError(f"overlap is {overlap}; tiles of {width}x{height} take 1 to {3 * min(width, height) // 4}")
     return tiles.Grid(width, height, overlap)
+
+
+def _check_shape(region: Region | None, grid: tiles.Grid | None, manifest: Manifest) -> None:
+    """The model sees the region, or a tile cut to it."""
+    if not (limits := [limit for limit in (region, grid) if limit]) or "aspect" not in manifest.ranges:
+        return
+    width, height = min(limit.width for limit in limits), min(limit.height for limit in limits)
+    low, high = manifest.ranges["aspect"]
+    if not low <= width / height <= high:
+        raise EdgeError(
+            f"the model would see {width}x{height} pixels, but takes an aspect of {low:.3g} to {high:.3g}, so every "
+            "part would be out_of_range; change the region or tiles, or make the bundle with images of that shape"
+        )
 
 
 def _merged(views: _Views, area: Region, *, mark_tiles: bool = False) -> list[Detection]:

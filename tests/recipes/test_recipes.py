@@ -51,6 +51,14 @@ def test_each_check_judges_its_region(recipe, surface, parts):
     assert inspector.inspect(b"no image").reason == "bad_frame"
 
 
+@pytest.mark.parametrize(
+    "view", ["region = { left = 0, top = 0, width = 1024, height = 256 }", "tiles = { width = 128, height = 512 }"]
+)
+def test_a_shape_that_the_bundle_never_judges_is_refused_at_the_start(recipe, view):
+    with pytest.raises(EdgeError, match=r"(1024x256|128x512) .* out_of_range"):
+        recipe(WASHERS, view)
+
+
 PITS = [("pit", 20, 20, 6), ("pit", 100, 20, 12), ("pit", 180, 20, 12)]
 SCREWS = [("screw", 20, 200, 16), ("screw", 100, 200, 16)]
 STAIN = ("stain", 100, 100, 20)
