@@ -9,6 +9,7 @@ import numpy as np
 
 from edge.errors import FrameError
 from edge.frame import Region
+from edge.imaging.iou import pairwise_iou
 from edge.result import Detection
 
 MAX_TILES = 4096
@@ -81,13 +82,10 @@ def _matches(
         if left >= right or top >= bottom:
             continue
         low, high = (left, top, left, top), (right, bottom, right, bottom)
-        these, those = boxes[one].clip(low, high)[:, None], boxes[other].clip(low, high)[None]
-        sides = np.minimum(these[..., 2:], those[..., 2:]) - np.maximum(these[..., :2], those[..., :2])
-        shared = sides.clip(0).prod(axis=2)
-        both = (these[..., 2:] - these[..., :2]).prod(axis=2) + (those[..., 2:] - those[..., :2]).prod(axis=2) - shared
-        for this, that in np.argwhere(shared > _SAME_THING_IOU * both).tolist():
+        ious = pairwise_iou(boxes[one].clip(low, high), boxes[other].clip(low, high))
+        for this, that in np.argwhere(ious > _SAME_THING_IOU).tolist():
             if views[one][1][this].label == views[other][1][that].label:
-                yield shared[this, that] / both[this, that], (one, this), (other, that)
+                yield ious[this, that], (one, this), (other, that)
 
 
 def _is_cut(detection: Detection, tile: Region, area: Region) -> bool:
