@@ -8,7 +8,8 @@ import msgspec
 from edge.evaluation.detections import COCO_IOUS, RANKING_THRESHOLD, detect_all, mean_average_precision
 from edge.evaluation.layouts import read_dataset
 from edge.evaluation.located import PAPER_IOU, Classes, locate
-from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
+from edge.evaluation.records import Evaluation
+from edge.evaluation.verdicts import inspect_all, summarise
 from edge.imaging.drift import AS_SAVED
 from edge.inspector import Inspector
 from edge.tasks import Classify, Detector

@@ -8,8 +8,8 @@ import numpy as np
 
 from edge.evaluation.curves import roc_curve
 from edge.evaluation.images import image_or_none
+from edge.evaluation.records import Evaluation, Judged
 from edge.evaluation.thresholds import Scores
-from edge.evaluation.verdicts import Evaluation, Judged
 from edge.features import NAMES, describe
 from edge.imaging.preprocess import Preprocess
 

@@ -10,9 +10,9 @@ from edge.evaluation import charts
 from edge.evaluation.descriptor_plots import SAMPLE_PER_SIDE, Plotter
 from edge.evaluation.pictures import Album
 from edge.evaluation.pooled import Pooled, spread_text
+from edge.evaluation.records import Evaluation, encodable
 from edge.evaluation.text import percent
 from edge.evaluation.thresholds import rate_bound
-from edge.evaluation.verdicts import Evaluation, encodable
 
 _PICTURES_PER_PAGE, _FEWEST_PER_MODEL, _MOST_PER_MODEL = 96, 4, 24
 _SIDE_ALONE, _SIDE_COMPARED = 512, 288

@@ -8,7 +8,8 @@ from edge.evaluation.boxes import in_pixels, overlaps
 from edge.evaluation.datasets import Labelled
 from edge.evaluation.images import image_or_none
 from edge.evaluation.layouts.masks import DEFECT, read_mask
-from edge.evaluation.verdicts import Located, figures_of
+from edge.evaluation.records import Located
+from edge.evaluation.verdicts import figures_of
 from edge.result import Detection, Result
 from edge.tasks.evidence import LabelledTask
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from edge.evaluation.records import Evaluation, Figures, Mistake, scores_of
 from edge.evaluation.thresholds import Cost
-from edge.evaluation.verdicts import Evaluation, Figures, Mistake, scores_of
 from edge.imaging.drift import AS_SAVED, TOLERATED_RISE
 
 

@@ -1,6 +1,6 @@
 """An evaluation on a terminal."""
 
-from edge.evaluation.verdicts import Evaluation, Overlap
+from edge.evaluation.records import Evaluation, Overlap
 from edge.imaging.drift import AS_SAVED
 
 _MISTAKES_SHOWN, _COPIES_SHOWN = 10, 3

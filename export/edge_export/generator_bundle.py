@@ -11,7 +11,8 @@ import cv2
 from edge.evaluation.datasets import Labelled
 from edge.evaluation.layouts import read_dataset
 from edge.tasks import Translate
-from edge_export.checkpoints.request import Request, load_source
+from edge_export.checkpoints.options import Request
+from edge_export.checkpoints.request import load_source
 from edge_export.convert import samples
 from edge_export.convert.bundling import Converted, convert, make_bundle
 from edge_export.convert.translation import calibrated

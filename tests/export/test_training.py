@@ -10,7 +10,7 @@ from spotted import write_classes
 from tensorrt_rules import assert_tensorrt_takes
 
 from edge import EdgeError, Inspector
-from edge.evaluation.verdicts import Evaluation, Figures
+from edge.evaluation.records import Evaluation, Figures
 from edge_export.models.capsules import route, squash
 from edge_export.training.classifier import Trainer, check_outputs
 from edge_export.training.comparison import comparison_as_text

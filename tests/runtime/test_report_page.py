@@ -16,8 +16,9 @@ from edge.bundle import Bundle
 from edge.evaluation.datasets import Labelled
 from edge.evaluation.html import write_report
 from edge.evaluation.overlap import fingerprint
+from edge.evaluation.records import Evaluation, Mistake
 from edge.evaluation.text import as_text
-from edge.evaluation.verdicts import Evaluation, Mistake, inspect_all, summarise
+from edge.evaluation.verdicts import inspect_all, summarise
 from edge.result import Detection
 
 MARKUP = '<img src=x> & "dents"'

@@ -12,10 +12,7 @@ import torch
 from edge.bounded import GIGABYTE, read_bounded
 from edge_export.checkpoints.bounds import TooLarge, allowance, check_unpacked_size
 from edge_export.checkpoints.unpickler import Unpickler
-from edge_export.record import Record
 from edge_export.source import ExportError, first_line
-
-__all__ = ["Record", "load_checkpoint", "read_model_file"]
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = pickle.encode_long(torch.serialization.MAGIC_NUMBER)

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from edge.bundle import Bundle, Descriptors
 from edge.evaluation.overlap import fingerprint
+from edge.evaluation.records import Evaluation
 from edge.evaluation.thresholds import threshold_for_escape_rate
-from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
+from edge.evaluation.verdicts import inspect_all, summarise
 from edge.features import NAMES, VERSION
 from edge.frame import Image
 from edge.imaging.health import Ranges

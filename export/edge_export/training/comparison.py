@@ -13,7 +13,8 @@ import numpy as np
 from edge.errors import EdgeError
 from edge.evaluation.html import write_report
 from edge.evaluation.pooled import Pooled, spread_text
-from edge.evaluation.verdicts import Evaluation, inspect_all, summarise
+from edge.evaluation.records import Evaluation
+from edge.evaluation.verdicts import inspect_all, summarise
 from edge.imaging.drift import AS_SAVED
 from edge.imaging.files import read_encoded
 from edge.inspector import Inspector

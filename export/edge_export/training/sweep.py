@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from edge.evaluation.datasets import Labelled
-from edge.evaluation.verdicts import Step
+from edge.evaluation.records import Step
 from edge.frame import Image
 from edge.imaging.drift import AS_SAVED, TOLERATED_RISE
 from edge.inspector import Inspector

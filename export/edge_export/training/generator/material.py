@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 
 from edge.errors import EdgeError
-from edge.evaluation.layouts import Labelled, read_dataset
+from edge.evaluation.datasets import Labelled
+from edge.evaluation.layouts import read_dataset
 from edge.evaluation.layouts.masks import read_mask
 from edge.evaluation.overlap import fingerprint
 from edge.frame import Image
