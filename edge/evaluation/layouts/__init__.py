@@ -11,8 +11,6 @@ from edge.evaluation.layouts.labelling import Labelling
 from edge.evaluation.layouts.masks import Masks
 from edge.tasks.evidence import LabelledTask
 
-__all__ = ["Labelled", "Split", "read_dataset"]
-
 
 def read_dataset(
     folder: Path,

@@ -15,8 +15,6 @@ from edge_export.checkpoints.yolov5 import load_yolov5
 from edge_export.checkpoints.yolov5_onnx import load_yolov5_onnx
 from edge_export.source import ExportError, Source
 
-__all__ = ["Request", "load_source"]
-
 _FOR_OWN_MODELS = ("arg", *described.PIXEL_OPTIONS, "interpolation", "crop_fraction", "scores", "output_index")
 _BACKGROUND = ("background", "bg")
 
