@@ -39,7 +39,7 @@ files = [str(file) for file in pathlib.Path(sys.argv[1]).rglob("*") if file.suff
 with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
     assert files and all(pool.map(lambda file: {work}.size, files))
 """
-_CLICK = "importing click", partial(run, *_PYTHON, "import click")
+_CLICK: Floor = "importing click", partial(run, *_PYTHON, "import click")
 _STORED = 1000
 
 
