@@ -16,7 +16,7 @@ from edge_export.convert import half
 from edge_export.convert.bundling import make_bundle
 from edge_export.convert.gate import Gate
 from edge_export.convert.pixel_input import with_bundle_inputs, with_pixel_input
-from edge_export.convert.rewrites import streamline
+from edge_export.convert.rewrites import streamline, streamline_floats
 from edge_export.convert.samples import generated_samples
 from edge_export.convert.tracing import to_onnx
 from edge_export.source import ExportError, Normalisation
@@ -26,6 +26,32 @@ from edge_export.source import ExportError, Normalisation
 def source_with(gain=1):
     network = own_models.colour_net(gain=gain).eval()
     return classifier_source(network, Preprocess(32, 32, 3), Normalisation(), ("a", "b", "ok"), ("ok",), None, None)
+
+
+class Detail(torch.nn.Module):
+    def __init__(self, channels, scale, align_corners):
+        super().__init__()
+        self.scale, self.align_corners = scale, align_corners
+        self.stem = torch.nn.Conv2d(2 * channels, 4, 4, 2, 1)
+
+    def forward(self, image):
+        coarse = torch.nn.functional.avg_pool2d(image, self.scale)
+        smooth = torch.nn.functional.interpolate(
+            coarse, image.shape[2:], mode="bilinear", align_corners=self.align_corners
+        )
+        return self.stem(torch.cat([image, image - smooth], 1))
+
+
+@pytest.mark.parametrize(("channels", "scale", "align_corners"), [(1, 8, False), (3, 3, False), (1, 8, True)])
+def test_upsampling_and_joining_images_are_rewritten_exactly(channels, scale, align_corners):
+    network, image = Detail(channels, scale, align_corners).eval(), torch.rand(1, channels, 24, 48)
+    graph = streamline_floats(to_onnx(network, image.shape))
+    assert {node.op_type for node in graph.graph.node} & {"Resize", "Concat"} == (
+        {"Resize"} if align_corners else set()
+    )
+    runner = open_backend("onnxruntime", graph.SerializeToString(), "f32")
+    next(iter(runner.inputs.values()))[...] = image.numpy()
+    np.testing.assert_allclose(runner.run()[0], network(image).detach(), atol=1e-5)
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_exported_and_the_old_bundle_stays(tmp_path):

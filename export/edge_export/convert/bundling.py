@@ -22,7 +22,7 @@ from edge_export.convert.graphs import is_classical, multiply_adds
 from edge_export.convert.half import to_half
 from edge_export.convert.int8 import to_int8
 from edge_export.convert.pixel_input import with_bundle_inputs
-from edge_export.convert.rewrites import split_concatenations, streamline
+from edge_export.convert.rewrites import streamline, streamline_floats
 from edge_export.convert.samples import Sample, spread
 from edge_export.source import ExportError, Source
 
@@ -114,7 +114,7 @@ def convert(
 
     two_stage = isinstance(source.task, FasterRcnn)
     full = streamline(with_bundle_inputs(source))
-    graphs: dict[Precision, onnx.ModelProto] = {"f32": split_concatenations(full)}
+    graphs: dict[Precision, onnx.ModelProto] = {"f32": streamline_floats(full)}
     if not is_classical(full):
         if not (source.descriptors or two_stage):  # bf16 would round descriptors before they are standardised
             graphs["bf16"] = graphs["f32"]

@@ -4,8 +4,12 @@ import copy
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from edge_export.convert.graphs import Editor, attribute, make_node
+
+_THIN = (1, 3)
+"""The channels of an image."""
 
 
 def streamline(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -67,7 +71,7 @@ def _pair_columns(editor: Editor) -> None:
     producers = editor.producers()
     for conv in list(editor.nodes):
         weights, shape = editor.weights(conv), editor.shapes.get(conv.input[0], []) if conv.input else []
-        if not weights or len(shape) != 4 or shape[1] not in (1, 3) or shape[3] % 2 or not _is_plain(conv):
+        if not weights or len(shape) != 4 or shape[1] not in _THIN or shape[3] % 2 or not _is_plain(conv):
             continue
         (down, across), (top, left, bottom, right) = attribute(conv, "strides", [1, 1]), _pads(conv)
         if across % 2:
@@ -106,12 +110,46 @@ def _pair_columns(editor: Editor) -> None:
         _replace(editor, conv, steps)
 
 
-def split_concatenations(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A 1x1 convolution of two joined tensors becomes the sum of two, and runs before an upsampling, not after.
-
-    Not for INT8, where each partial sum would be rounded.
-    """
+def streamline_floats(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The rewrites for a CPU at f32 or bf16. Not for INT8, where each partial sum would be rounded."""
     editor = Editor(model)
+    _split_concatenations(editor)
+    _interpolate_by_matrices(editor)
+    _pair_columns(editor)
+    return editor.finish()
+
+
+def _interpolate_by_matrices(editor: Editor) -> None:
+    """OpenVINO's bilinear upsampling works across channels, so it is slow on one or three."""
+    for resize in list(editor.nodes):
+        if resize.op_type != "Resize" or attribute(resize, "mode") != b"linear":
+            continue
+        coarse, fine = (editor.shapes.get(name, []) for name in (resize.input[0], resize.output[0]))
+        rule = attribute(resize, "coordinate_transformation_mode", b"half_pixel")
+        if len(coarse) != 4 or coarse[1] not in _THIN or fine[:2] != coarse[:2] or not rule.endswith(b"half_pixel"):
+            continue
+        if not all(0 < few < many and many % few == 0 for few, many in zip(coarse[2:], fine[2:], strict=True)):
+            continue
+        down, across = map(_linear_weights, coarse[2:], fine[2:])
+        tall = editor.fresh_name("upsampled.rows")
+        steps = [
+            make_node("MatMul", [editor.constant("upsampled.down", down.T.copy()), resize.input[0]], tall),
+            make_node("MatMul", [tall, editor.constant("upsampled.across", across)], resize.output[0]),
+        ]
+        _replace(editor, resize, steps)
+
+
+def _linear_weights(few: int, many: int) -> NDArray[np.float32]:
+    """For each of the few samples, its share in each of the many."""
+    places = ((np.arange(many) + 0.5) * few / many - 0.5).clip(0, few - 1)
+    return (1 - np.abs(places - np.arange(few)[:, None])).clip(0).astype(np.float32)
+
+
+def _split_concatenations(editor: Editor) -> None:
+    """A convolution of two joined tensors becomes the sum of two, where that costs less than joining them.
+
+    A 1x1 convolution then runs before an upsampling, not after.
+    """
     producers = editor.producers()
     for conv in list(editor.nodes):
         weights, join = editor.weights(conv), producers.get(conv.input[0]) if conv.input else None
@@ -119,26 +157,26 @@ def split_concatenations(model: onnx.ModelProto) -> onnx.ModelProto:
             continue
         (kernel, bias), first_shape = weights, editor.shapes.get(join.input[0], [])
         pointwise = kernel.shape[2:] == (1, 1) and not any(_pads(conv)) and attribute(conv, "strides") in (None, [1, 1])
-        if not pointwise or len(join.input) != 2 or len(first_shape) != 4 or not first_shape[1]:
+        if len(join.input) != 2 or len(first_shape) != 4 or not first_shape[1]:
             continue
+        if not pointwise and not (first_shape[1] in _THIN and kernel.shape[1] == 2 * first_shape[1]):
+            continue
+        geometry = {item.name: attribute(conv, item.name) for item in conv.attribute}
         kernels = [editor.constant("part.kernel", part) for part in np.split(kernel, [first_shape[1]], axis=1)]
         first, second = editor.fresh_name("part"), editor.fresh_name("part")
         resize = producers.get(join.input[0])
-        if resize and _is_upsampling(resize):
+        if pointwise and resize and _is_upsampling(resize):
             coarse = editor.fresh_name("part.coarse")
             moved = copy.deepcopy(resize)
             moved.input[0], moved.output[0] = coarse, first
-            steps = [make_node("Conv", [resize.input[0], kernels[0]], coarse, kernel_shape=[1, 1]), moved]
+            steps = [make_node("Conv", [resize.input[0], kernels[0]], coarse, **geometry), moved]
         else:
-            steps = [make_node("Conv", [join.input[0], kernels[0]], first, kernel_shape=[1, 1])]
+            steps = [make_node("Conv", [join.input[0], kernels[0]], first, **geometry)]
         steps += [
-            make_node(
-                "Conv", [join.input[1], kernels[1], editor.constant("part.bias", bias)], second, kernel_shape=[1, 1]
-            ),
+            make_node("Conv", [join.input[1], kernels[1], editor.constant("part.bias", bias)], second, **geometry),
             make_node("Add", [second, first], conv.output[0]),
         ]
         _replace(editor, conv, steps)
-    return editor.finish()
 
 
 def _is_upsampling(node: onnx.NodeProto) -> bool:
