@@ -43,9 +43,11 @@ _ONE_BAD_IN = 20
 def cases(session: Session) -> Cases:
     for sinks in (*([sink] for sink in (*_SINKS, "shadow")), _SINKS):
         yield f"Half load with {', '.join(sinks)}, p99", partial(_under_load, session, sinks)
-    yield "Frame to the PLC's registers", partial(_to_the_plc, session)
-    yield "Frame to an MQTT subscriber", partial(_to_a_subscriber, session, batch=True)
-    yield "Frame to an MQTT subscriber, batch = false", partial(_to_a_subscriber, session, batch=False)
+    # A part close behind another waits for the sink's next batch.
+    for pace, apart_s in (("parts apart", 0.06), ("back to back", 0)):
+        yield f"Frame to the PLC's registers, {pace}", partial(_to_the_plc, session, apart_s)
+        yield f"Frame to an MQTT subscriber, {pace}", partial(_to_a_subscriber, session, apart_s, batch=True)
+    yield "Frame to an MQTT subscriber, back to back, batch = false", partial(_to_a_subscriber, session, 0, batch=False)
     for what in ("state", "look-up", "picture", "metrics"):
         yield "/metrics" if what == "metrics" else f"The page's {what}", partial(_over_http, session, what)
 
@@ -152,7 +154,12 @@ def _metrics_address(status: Status) -> str:
     return f"http://{status.metrics.removeprefix('http://').removesuffix('/metrics')}/metrics"
 
 
-def _to_the_plc(session: Session) -> Comparison:
+def _deliveries(session: Session, apart_s: float, parts: range, *steps: Callable[[int], object]) -> list[list[float]]:
+    turns = [each(step, parts, warm=not apart_s) for step in steps]
+    return session.race(*turns, rounds=20, seconds=0, pause_s=apart_s) if apart_s else session.race(*turns)
+
+
+def _to_the_plc(session: Session, apart_s: float) -> Comparison:
     bundle, line = session.shop.classifier(), _line(session)
     with (
         station(session, bundle, PLC) as status,
@@ -168,13 +175,12 @@ def _to_the_plc(session: Session) -> Comparison:
                 [(slot.id, slot.verdict) for slot in slots] == [(seq, result.verdict)], "the PLC got another result"
             )
 
-        parts = range(1, 1000)
-        reply = each(lambda seq: bare.inspect(line.frame(seq)), parts)
-        timings = session.race(each(deliver, parts), reply, each(lambda _: plc.scan(), parts))
+        floor = lambda seq: bare.inspect(line.frame(seq)), lambda _: plc.scan()
+        timings = _deliveries(session, apart_s, range(1, 1000), deliver, *floor)
     return compare("floor", "the reply, and one Modbus scan", *timings)
 
 
-def _to_a_subscriber(session: Session, batch: bool) -> Comparison:
+def _to_a_subscriber(session: Session, apart_s: float, batch: bool) -> Comparison:
     bundle, line = session.shop.classifier(), _line(session)
     with (
         _broker() as broker,
@@ -196,8 +202,8 @@ def _to_a_subscriber(session: Session, batch: bool) -> Comparison:
 
         parts = range(len(line.frames))
         direct = partial(deliver, lambda _: broker.client.publish("survey/results", message))
-        reply = each(lambda seq: bare.inspect(line.frame(seq)), parts)
-        timings = session.race(each(from_the_station, parts), reply, each(direct, parts))
+        floor = lambda seq: bare.inspect(line.frame(seq)), direct
+        timings = _deliveries(session, apart_s, parts, from_the_station, *floor)
     return compare("floor", "the reply, and one message through the broker", *timings)
 
 

@@ -38,7 +38,7 @@ class Terms(NamedTuple):
     title: str
     """What an operator calls it."""
     pause_s: float
-    """Between batches. Waking a process for each part would take the cores from the model."""
+    """After a batch. Waking a process for each part would take the cores from the model."""
     urgent: bool = False
     patience_s: float = 30.0
     wants_image: Callable[[str, Counts], bool] | None = None
@@ -177,8 +177,10 @@ class Feed:
                 while not self._closing.is_set():
                     self._wake.wait()
                     self._wake.clear()
+                    has_parts = bool(self._queue)
                     self._deliver_all(channel)
-                    self._pause(self.terms.pause_s)
+                    if has_parts:  # a tick must not hold up the next part
+                        self._pause(self.terms.pause_s)
                 self._deliver_all(channel)
             process.wait()
         finally:

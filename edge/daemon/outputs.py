@@ -15,6 +15,7 @@ from edge.result import Result
 from edge.sinks import State
 
 _FLUSH_S = 15.0
+_BRIEF_PAUSE_S = 0.004
 _VERDICTS = {"pass": 0, "fail": 1, "error": 2}
 
 
@@ -22,9 +23,9 @@ def sink_terms(station: Station) -> dict[str, Terms]:
     """For each sink that the station file turns on."""
     terms = {}
     if station.plc:
-        terms["plc"] = Terms("The link to the PLC", pause_s=0.004, urgent=True, patience_s=5)
+        terms["plc"] = Terms("The link to the PLC", pause_s=_BRIEF_PAUSE_S, urgent=True, patience_s=5)
     if station.mqtt:
-        terms["mqtt"] = Terms("Reporting by MQTT", pause_s=0.05)
+        terms["mqtt"] = Terms("Reporting by MQTT", pause_s=0.05 if station.mqtt.batch else _BRIEF_PAUSE_S)
     if station.evidence:
         every = station.evidence.pass_every
         terms["evidence"] = Terms(

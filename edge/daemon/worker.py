@@ -5,8 +5,10 @@ import gc
 import logging
 import mmap
 import os
+import select
 import socket
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from time import monotonic
 
@@ -26,6 +28,7 @@ from edge.wire import MAX_HEADER_BYTES
 
 _ORDER_BYTES = 2 * MAX_HEADER_BYTES
 _MEMORY_REPORT_S = 1.0
+_AWAKE_S = 0.001
 _decode_order = msgspec.json.Decoder(Order).decode
 
 
@@ -90,15 +93,27 @@ class _Worker:
         self._reported_at = 0.0
 
     def serve(self, on_gpu: bool) -> None:
-        channel, inspect = self._channel, self._recipe.inspect
-        upcoming = self._upcoming if on_gpu else None
-        while message := channel.recv(_ORDER_BYTES):
+        inspect, upcoming = self._recipe.inspect, self._upcoming if on_gpu else None
+        for message in self._messages():
             if message == PING:
                 self._report()
             elif frame := self._frame_to_judge(_decode_order(message)):
                 self._answer(inspect(frame, upcoming).to_json())
                 if on_gpu and monotonic() > self._reported_at + _MEMORY_REPORT_S:
                     self._report()
+
+    def _messages(self) -> Iterator[bytes]:
+        """While frames follow each other closely it stays awake, since waking a core takes longer than the rest."""
+        inbox, waited_s = select.poll(), _AWAKE_S
+        inbox.register(self._channel, select.POLLIN)
+        while True:
+            idle_since = monotonic()
+            while waited_s < _AWAKE_S and not inbox.poll(0) and monotonic() < idle_since + _AWAKE_S:
+                os.sched_yield()
+            if not (message := self._channel.recv(_ORDER_BYTES)):
+                return
+            waited_s = monotonic() - idle_since
+            yield message
 
     def _frame_to_judge(self, order: Order) -> Frame | None:
         frame, job = self._announced, order.job
