@@ -12,7 +12,7 @@ import click
 import msgspec
 from surveying import classifiers, commands, detectors, models, recipes, sinks, sockets
 from surveying.chart import as_svg
-from surveying.rows import Cases, Report, Row, measured
+from surveying.rows import Cases, Report, Row, measured, typical_rows
 from surveying.session import Session
 from surveying.tables import as_text
 from surveying.workshop import Workshop
@@ -74,8 +74,8 @@ def main(
     chart: Path | None,
 ) -> None:
     if reports := [msgspec.json.decode(file.read_bytes(), type=Report) for file in saved]:
-        latest = {row.name: row for report in reports for row in report.rows}
-        rows = [row for row in latest.values() if row.group in (groups or GROUPS) and _has_any(row.name, texts)]
+        typical = typical_rows(reports)
+        rows = [row for row in typical if row.group in (groups or GROUPS) and _has_any(row.name, texts)]
     else:
         rows = list(survey(Workshop(data, work), peer, groups or list(GROUPS), texts, length))
     if not rows:

@@ -1,6 +1,6 @@
 """What the survey reports: our time beside a peer's or a floor's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 import msgspec
@@ -84,3 +84,16 @@ def measured(group: str, name: str, measure: Callable[[], Comparison]) -> Row:
         return Row(group, name, skipped=str(reason))
     except (Wrong, EdgeError) as fault:
         return Row(group, name, fault=str(fault))
+
+
+def typical_rows(reports: Sequence[Report]) -> list[Row]:
+    """Each row from the run in which its gap was the median one. A wrong result in any run stands."""
+    runs: dict[str, list[Row]] = {}
+    for row in (row for report in reports for row in report.rows):
+        runs.setdefault(row.name, []).append(row)
+
+    def typical(rows: list[Row]) -> Row:
+        timed = sorted((row.comparison.gap, index) for index, row in enumerate(rows) if row.comparison)
+        return next((row for row in rows if row.fault), rows[timed[len(timed) // 2][1] if timed else 0])
+
+    return list(map(typical, runs.values()))

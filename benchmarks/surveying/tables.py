@@ -26,7 +26,7 @@ def _gaps(report: Report) -> Table:
         tail = "" if found.p99_ms in (None, found.ours_ms) else duration(found.p99_ms or 0)
         ours = [duration(found.ours_ms), tail, str(found.samples)]
         return [
-            f"{found.gap:.2f}x",
+            f"{1 / found.gap:.2f}x faster" if found.kind == "peer" and found.gap < 1 else f"{found.gap:.2f}x",
             name,
             *ours,
             duration(found.theirs_ms),

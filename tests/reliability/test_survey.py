@@ -6,7 +6,7 @@ import pytest
 import survey
 from click.testing import CliRunner
 from surveying.detectors import require_matching
-from surveying.rows import Comparison, Report, Row, Target, Wrong
+from surveying.rows import Comparison, Report, Row, Target, Wrong, typical_rows
 
 from edge.inspector import Inspector
 from edge.result import Detection
@@ -67,7 +67,14 @@ def test_a_saved_run_is_shown_with_the_widest_gap_first_and_its_worst_figure(tmp
     saved, chart = tmp_path / "run.json", tmp_path / "chart.svg"
     saved.write_bytes(msgspec.json.encode(Report("a machine", [row("quick", 100), row("slow", 300)])))
     text = CliRunner().invoke(survey.main, [f"--load={saved}", "--markdown", f"--chart={chart}"]).stdout
-    assert text.index("| 1.50x | slow |") < text.index("| 0.50x | quick |")
+    assert text.index("| 1.50x | slow |") < text.index("| 2.00x faster | quick |")
     assert "| --help | MISSED | 0.3 s | at most 0.2 | 1 of 2 | slow |" in text
     assert "| The default classifier | not measured |" in text
     assert {"quick", "2.0x", "Peer: a <peer>"} <= set(ElementTree.parse(chart).getroot().itertext())
+
+
+def test_of_several_runs_the_median_is_shown_unless_one_was_wrong():
+    timed = [Row("help", "row", Comparison(ours_ms, 1, "floor", "nothing", 3)) for ours_ms in (3, 1, 2)]
+    wrong = Row("help", "row", fault="a frame was lost")
+    assert typical_rows([Report("a machine", [row]) for row in timed]) == [timed[2]]
+    assert typical_rows([Report("a machine", [row]) for row in (*timed, wrong)]) == [wrong]
