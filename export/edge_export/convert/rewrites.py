@@ -142,7 +142,7 @@ def _interpolate_by_matrices(editor: Editor) -> None:
 def _linear_weights(few: int, many: int) -> NDArray[np.float32]:
     """For each of the few samples, its share in each of the many."""
     places = ((np.arange(many) + 0.5) * few / many - 0.5).clip(0, few - 1)
-    return (1 - np.abs(places - np.arange(few)[:, None])).clip(0).astype(np.float32)
+    return np.array((1 - np.abs(places - np.arange(few)[:, None])).clip(0), np.float32)
 
 
 def _split_concatenations(editor: Editor) -> None:
