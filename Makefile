@@ -37,8 +37,9 @@ guest-check: .venv/.runtime
 
 # Installs nothing from the network: it runs on .venv if there is one, else on $(PYTHON), plus any build/wheels.
 GPU_PYTHON = $(or $(wildcard $(BIN)/python),$(PYTHON))
+WHEELS = $(wildcard build/wheels/*.whl)
 gpu-check:
-	$(if $(wildcard build/wheels/*.whl),$(GPU_PYTHON) -m pip install -q --no-index --no-deps -U -t build/site build/wheels/*.whl)
+	$(if $(WHEELS),$(GPU_PYTHON) -m pip install -q --no-index --no-deps -U -t build/site $(WHEELS))
 	PYTHONUNBUFFERED=1 PYTHONPATH="$(CURDIR):$(CURDIR)/build/site$${PYTHONPATH:+:$$PYTHONPATH}" $(GPU_PYTHON) tests/gpu/check.py
 
 # For gpu-check on a machine that has the usual libraries for GPUs, and no network.

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from station import Station
 
 import edge
 from edge.demo.simulator import draw_part
@@ -59,6 +58,8 @@ def defective(parts):
 @pytest.fixture
 def start(tmp_path, demo_bundle):
     """Starts a station for this test alone."""
+    from station import Station  # here, because `make gpu-check` runs where pyzmq is missing
+
     with contextlib.ExitStack() as stack:
 
         def start_station(settings="deadline_ms = 30000", bundle=demo_bundle, wait=True, **options):

@@ -25,9 +25,6 @@ NEEDED = (
     "simplejpeg",
     "click",
     "psutil",
-    "zmq",
-    "pydantic",
-    "prometheus_client",
 )
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-rsf", "-p", "no:cacheprovider")
 KERNEL_TESTS = ("tests/gpu/test_kernels.py", "tests/gpu/test_descriptors.py", "tests/gpu/test_pipeline.py")

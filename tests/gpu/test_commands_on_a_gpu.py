@@ -48,5 +48,5 @@ runpy.run_path("benchmarks/gpu_stages.py", run_name="__main__")
 
 
 def test_gpu_check_does_not_pass_without_a_gpu(machine):
-    done = subprocess.run(["make", "gpu-check"], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(["make", "gpu-check", "WHEELS="], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, "Nothing was checked: no NVIDIA GPU" in done.stderr) == (2, True)

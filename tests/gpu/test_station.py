@@ -2,9 +2,13 @@
 
 import pytest
 from gpu.conftest import DOUBLES, ENGINE_STANDS_IN, REAL
-from station import request
 
 from edge.gpu.device import find_gpu
+
+for library in ("zmq", "pydantic", "prometheus_client"):  # `make gpu-check` can do without them
+    pytest.importorskip(library)
+
+from station import request  # noqa: E402
 
 
 @pytest.fixture
