@@ -3,6 +3,7 @@
 import logging
 import math
 import multiprocessing
+import os
 import subprocess
 import threading
 from collections import deque
@@ -39,7 +40,8 @@ class Terms(NamedTuple):
     """What an operator calls it."""
     pause_s: float
     """After a batch. Waking a process for each part would take the cores from the model."""
-    urgent: bool = False
+    policy: int = os.SCHED_BATCH
+    """Its process's. With SCHED_OTHER it keeps the station's priority."""
     patience_s: float = 30.0
     wants_image: Callable[[str, Counts], bool] | None = None
     image_mb: int = 0
@@ -169,7 +171,7 @@ class Feed:
         """Returns once the feed is closed and everything is delivered."""
         channel, far_end = multiprocessing.Pipe()
         with far_end:
-            arguments = self.name, far_end.fileno(), self.terms.urgent
+            arguments = self.name, far_end.fileno(), self.terms.policy
             process = self._process = spawn("edge.daemon.sink_host", arguments, pass_fds=[far_end.fileno()])
         try:
             with channel:

@@ -1,5 +1,6 @@
 """Everything that hears of a verdict beside the client: the counts, the alarms and the sinks."""
 
+import os
 import time
 from time import monotonic
 
@@ -23,7 +24,7 @@ def sink_terms(station: Station) -> dict[str, Terms]:
     """For each sink that the station file turns on."""
     terms = {}
     if station.plc:
-        terms["plc"] = Terms("The link to the PLC", pause_s=_BRIEF_PAUSE_S, urgent=True, patience_s=5)
+        terms["plc"] = Terms("The link to the PLC", pause_s=_BRIEF_PAUSE_S, policy=os.SCHED_OTHER, patience_s=5)
     if station.mqtt:
         terms["mqtt"] = Terms("Reporting by MQTT", pause_s=0.05 if station.mqtt.batch else _BRIEF_PAUSE_S)
     if station.evidence:
@@ -94,7 +95,8 @@ class Outputs:
         self._definition, self._shadowed = definition, bool(msgspec.json.decode(definition).get("shadow"))
         if self._shadowed and "shadow" not in self.feeds:
             patience_s = self._station.limits.load_timeout_s
-            terms = Terms("The shadow model", 0.05, False, patience_s, lambda *_: self._shadowed, image_mb=32)
+            # It is as hungry as the live model, so it gets only the time that nothing else wants.
+            terms = Terms("The shadow model", 0.05, os.SCHED_IDLE, patience_s, lambda *_: self._shadowed, image_mb=32)
             self.feeds["shadow"] = Feed("shadow", terms, self._station)
 
     def _alarms(self, now: float, ready: bool) -> dict[str, str]:

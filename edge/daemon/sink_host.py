@@ -31,13 +31,13 @@ _NICENESS = 5
 
 
 def main() -> None:
-    name, channel_fd, urgent = sys.argv[1:]
+    name, channel_fd, policy = sys.argv[1:]
     logging.basicConfig(format=f"{name}: %(message)s")
     logging.getLogger("edge").setLevel(logging.INFO)
     with Connection(int(channel_fd)) as channel, contextlib.suppress(EOFError, ConnectionError):
         station = channel.recv()
-        if urgent != "True":
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        if int(policy) != os.SCHED_OTHER and os.sched_getscheduler(0) != os.SCHED_IDLE:  # nothing may rise from idle
+            os.sched_setscheduler(0, int(policy), os.sched_param(0))
             os.nice(_NICENESS)
         try:
             sink: Sink = importlib.import_module(f"edge.sinks.{name}").open_sink(station)

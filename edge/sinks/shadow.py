@@ -72,8 +72,6 @@ class Shadow:
 
 
 def open_sink(station: Station) -> Sink:
-    # It is as hungry as the live model, so it gets only the time that nothing else wants.
-    os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
     # A low priority holds only on the processor: on the live model's GPU, a shadow would delay verdicts.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return Shadow(station)

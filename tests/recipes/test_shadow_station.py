@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from station import request, wait_until
 
@@ -27,6 +29,7 @@ def test_a_shadow_follows_the_live_recipe_and_changes_no_verdict(start, tmp_path
     counts = {s.labels["event"]: s.value for s in station.samples() if s.name == "edge_sink_events_total"}
     assert counts == {"compared": 5, "only_shadow_failed": 3, "only_live_failed": 0, "shadow_error": 0, "skipped": 1}
 
+    assert os.sched_getscheduler(station.sink("shadow").pid) == os.SCHED_IDLE
     station.sink("shadow").suspend()
     assert camera.ask(request(parts.bad[0]))["verdict"] == "pass"
 
