@@ -9,6 +9,7 @@ import numpy as np
 
 from edge.errors import FrameError
 from edge.frame import Image
+from edge.imaging.preprocess import LARGEST_SIDE
 
 Ranges = dict[str, tuple[float, float]]
 """For fields of `Health`, the lowest and highest value that a bundle was validated for."""
@@ -70,6 +71,11 @@ def from_sums(sums: Sequence[float], rows: int, count: int, aspect: float) -> He
     return Health(brightness, contrast, sharpness, noise, aspect, flat_rows / rows)
 
 
+def span(low: float, high: float) -> str:
+    """A range in words. JSON has no infinity, so an aspect with no upper limit is stored as `LARGEST_SIDE`."""
+    return f"{low:.3g} or more" if high >= LARGEST_SIDE else f"{low:.3g} to {high:.3g}"
+
+
 def check(health: Health, ranges: Ranges) -> None:
     """Raises unless the frame may be judged. A bundle validated on dark or plain scenes accepts such scenes."""
     outside = [name for name, (low, high) in ranges.items() if not low <= getattr(health, name) <= high]
@@ -80,10 +86,7 @@ def check(health: Health, ranges: Ranges) -> None:
             "blank_frame",
         )
     if outside:
-        faults = (
-            f"{name} is {getattr(health, name):.3g}, validated for {ranges[name][0]:.3g} to {ranges[name][1]:.3g}"
-            for name in outside
-        )
+        faults = (f"{name} is {getattr(health, name):.3g}, validated for {span(*ranges[name])}" for name in outside)
         raise FrameError("; ".join(faults), "out_of_range")
 
 

@@ -10,6 +10,7 @@ from edge.bundle import Bundle, Manifest
 from edge.config.recipes import Check, Tiles
 from edge.errors import EdgeError, FrameError
 from edge.frame import Region
+from edge.imaging.health import span
 from edge.imaging.pixels import check_region
 from edge.inspector import Inspector
 from edge.recipes import tiles
@@ -111,7 +112,7 @@ def _check_shape(region: Region | None, grid: tiles.Grid | None, manifest: Manif
     low, high = manifest.ranges["aspect"]
     if not low <= width / height <= high:
         raise EdgeError(
-            f"the model would see {width}x{height} pixels, but takes an aspect of {low:.3g} to {high:.3g}, so every "
+            f"the model would see {width}x{height} pixels, but takes an aspect of {span(low, high)}, so every "
             "part would be out_of_range; change the region or tiles, or make the bundle with images of that shape"
         )
 

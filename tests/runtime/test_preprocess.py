@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from edge.errors import FrameError
 from edge.imaging import health
 from edge.imaging.drift import DRIFTS
-from edge.imaging.preprocess import Canvas, Preprocess
+from edge.imaging.preprocess import LARGEST_SIDE, Canvas, Preprocess
 
 rng = np.random.default_rng(0)
 sides = st.integers(16, 300)
@@ -77,6 +77,12 @@ def test_a_bundle_validated_on_dark_scenes_takes_them_and_no_others():
     with pytest.raises(FrameError, match="brightness is 1") as raised:
         health.check(health.measure(noisy(150, 30), 1), ranges)
     assert raised.value.reason == "out_of_range"
+
+
+@pytest.mark.parametrize(("high", "words"), [(2, "1.59 to 2"), (LARGEST_SIDE, "1.59 or more")])
+def test_a_refusal_gives_the_range_in_words(high, words):
+    with pytest.raises(FrameError, match=f"^aspect is 1, validated for {words}$"):
+        health.check(health.measure(noisy(150, 30), 1), {"aspect": (1.5873, high)})
 
 
 def test_noise_does_not_hide_a_lost_focus(parts):

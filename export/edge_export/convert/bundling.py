@@ -14,6 +14,7 @@ import onnx
 
 from edge.backends import Precision
 from edge.bundle import FORMAT, MANIFEST, REFERENCES, TRAINING_IMAGES, Bundle, Manifest, ParityRun
+from edge.imaging.health import span
 from edge.tasks import FasterRcnn
 from edge_export.convert import samples as sampling
 from edge_export.convert.destination import check_destination, write_folder
@@ -84,7 +85,7 @@ def make_bundle(
     write_folder(destination, files | {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"})
     bundle = Bundle.open(destination, to_inspect=False)
     if ranges := manifest.ranges:
-        say("Validated for " + ", ".join(f"{name} {low:.3g} to {high:.3g}" for name, (low, high) in ranges.items()))
+        say("Validated for " + ", ".join(f"{name} {span(*limits)}" for name, limits in ranges.items()))
     say(f"Wrote {destination} ({bundle.id}) with {', '.join(manifest.graphs)}")
     return bundle
 
