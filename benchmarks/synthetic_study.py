@@ -1,6 +1,7 @@
 """Do synthetic defects help a detector? The paper's A/B/C study, and the case of five real defects.
 
-Every finished stage is kept in WORK, so the command goes on where it was stopped. docs/study.md has the method.
+Every finished stage is kept in WORK, so the command goes on where it was stopped.
+docs/performance.md has the method.
 """
 
 import json
