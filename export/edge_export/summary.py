@@ -5,10 +5,8 @@ from edge.imaging.preprocess import Preprocess
 from edge.tasks import Classify, Translate
 from edge_export.checkpoints.described import NOTES
 from edge_export.checkpoints.options import Request
-from edge_export.convert.samples import read_images, spread
 from edge_export.source import Source
 
-_MEASURED_IMAGES = 32
 _EXAMPLE_FRAMES = [(1080, 1920), (1920, 1080)]
 
 
@@ -31,12 +29,11 @@ def describe(source: Source) -> str:
 def crop_warning(spec: Preprocess, request: Request) -> str:
     """For a bundle that crops: how much it misses of the line's frames, or else of a common camera's."""
 
-    def unseen(frame: tuple[int, ...]) -> float:
+    def unseen(frame: tuple[int, int]) -> float:
         seen = spec.place(*frame).source
         return 1 - seen.width * seen.height / (frame[0] * frame[1])
 
-    images = read_images(spread(request.images, _MEASURED_IMAGES), spec, request.pixel_format)
-    worst = max([image.shape[:2] for image in images] or _EXAMPLE_FRAMES, key=unseen)
+    worst = max(list(request.frame_sizes()) or _EXAMPLE_FRAMES, key=unseen)
     if not unseen(worst):
         return "It sees the whole of these frames, but would miss the margins of a frame of another shape."
     seen = spec.place(*worst).source
