@@ -10,12 +10,10 @@ from edge.frame import Image, Region
 from edge.recipes import RecipeInspector, open_recipe
 from edge.result import Result
 from surveying.rows import Cases, Comparison, require
-from surveying.scenes import PARTS, mosaic
+from surveying.scenes import ONE_BAD_IN, PARTS, mosaic
 from surveying.session import Session, require_same
 from surveying.timing import compare, each
 from surveying.workshop import MONO_5
-
-_ONE_BAD_IN = 20
 
 
 def cases(session: Session) -> Cases:
@@ -30,20 +28,13 @@ def _open(session: Session, *checks: dict[str, Any]) -> RecipeInspector:
     return session.enter_context(open_recipe(station, "timed"))
 
 
-def _sorted_parts(session: Session) -> tuple[list[Image], list[Image]]:
-    """Those that the classifier passes, and those that it fails."""
-    inspect, frames = session.inspector(session.shop.classifier()).inspect, session.shop.frames(PARTS, 50)
-    good, bad = ([frame for frame in frames if inspect(frame).verdict == verdict] for verdict in ("pass", "fail"))
-    return good, bad
-
-
 def _cascade(session: Session) -> Comparison:
     classifier, detector = session.shop.classifier(), session.for_any_frame(session.shop.detector(MONO_5))
     recipe, alone = _open(session, {"bundle": classifier, "locate": detector}), session.inspector(detector)
-    good, bad = _sorted_parts(session)
-    frames = [good[part % len(good)] if part % _ONE_BAD_IN else bad[part // _ONE_BAD_IN] for part in range(100)]
+    good, bad = session.sorted_parts()
+    frames = [good[part % len(good)] if part % ONE_BAD_IN else bad[part // ONE_BAD_IN] for part in range(100)]
     for part, frame in enumerate(frames):
-        wanted = ("pass", ()) if part % _ONE_BAD_IN else ("fail", alone.inspect(frame).detections)
+        wanted = ("pass", ()) if part % ONE_BAD_IN else ("fail", alone.inspect(frame).detections)
         result = recipe.inspect(frame)
         require((result.verdict, result.detections) == wanted, f"part {part} has another verdict or other boxes")
     timings = session.race(each(recipe.inspect, frames, warm=False), each(alone.inspect, frames))
@@ -53,7 +44,7 @@ def _cascade(session: Session) -> Comparison:
 
 
 def _regions(session: Session) -> Comparison:
-    bundle, (good, bad) = session.for_any_frame(session.shop.classifier()), _sorted_parts(session)
+    bundle, (good, bad) = session.for_any_frame(session.shop.classifier()), session.sorted_parts()
     regions = Region(0, 0, 512, 512), Region(512, 512, 512, 512)
     recipe = _open(session, *({"bundle": bundle, "region": region._asdict()} for region in regions))
     frames = [mosaic(good, 2), mosaic([*good[:3], bad[0]], 2)]
@@ -61,7 +52,7 @@ def _regions(session: Session) -> Comparison:
 
 
 def _classifier_tiles(session: Session) -> Comparison:
-    bundle, (good, bad) = session.for_any_frame(session.shop.classifier()), _sorted_parts(session)
+    bundle, (good, bad) = session.for_any_frame(session.shop.classifier()), session.sorted_parts()
     recipe = _open(session, {"bundle": bundle, "tiles": {"width": 512, "height": 512, "overlap": 1}})
     regions = [Region(511 * across, 511 * down, 512, 512) for down in range(4) for across in range(4)]
     frames = [mosaic(parts, 4)[:2045, :2045].copy() for parts in (good, [*good[:9], bad[0]])]

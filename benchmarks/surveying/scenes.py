@@ -42,6 +42,8 @@ PHOTOS = Scene("coco128/images", 512, 512, colour=True)
 WIDE_PHOTOS = PHOTOS.sized(1920, 1080)
 TEXTURES = Scene("dagm/Class1/Test", 512, 512, colour=False)
 
+ONE_BAD_IN = 20
+"""On a line that is 95% good."""
 SIZES = (200, 200), (640, 480), (8192, 512), (2448, 2048), (5472, 3648)
 
 

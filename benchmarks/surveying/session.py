@@ -13,10 +13,12 @@ from typing import Any, ParamSpec, TypeVar
 
 from edge.bundle import MANIFEST
 from edge.errors import BackendError
+from edge.frame import Image
 from edge.inspector import Inspector
 from edge.result import Result
 from surveying.official import Official
 from surveying.rows import Missing, require
+from surveying.scenes import PARTS
 from surveying.timing import Turn, alternate, each
 from surveying.workshop import Workshop
 
@@ -57,6 +59,13 @@ class Session(contextlib.ExitStack):
             if "no bf16 instructions" in str(error):
                 raise Missing("needs a processor with bf16") from error
             raise
+
+    def sorted_parts(self) -> tuple[list[Image], list[Image]]:
+        """Those that the classifier passes, and those that it fails."""
+        inspect, frames = self.inspector(self.shop.classifier()).inspect, self.shop.frames(PARTS, 50)
+        judged = [(frame, inspect(frame).verdict) for frame in frames]
+        good, bad = ([frame for frame, verdict in judged if verdict == wanted] for wanted in ("pass", "fail"))
+        return good, bad
 
     def for_any_frame(self, bundle: Path) -> Path:
         """A copy whose ranges admit every size and scene. It still measures each frame's health."""

@@ -28,16 +28,15 @@ from edge.evidence import Store
 from edge.sinks.plc.simulator import Program
 from surveying.far_ends import get
 from surveying.rows import Cases, Comparison, Missing, require
-from surveying.scenes import PARTS
+from surveying.scenes import ONE_BAD_IN
 from surveying.session import Session
 from surveying.sockets import half_rate_hz
-from surveying.stations import FAR_ENDS, Line, bare_station, line_of, listening, running, station, wait_until
+from surveying.stations import FAR_ENDS, Line, bare_station, listening, running, station, wait_until
 from surveying.timing import Turn, compare, each
 from surveying.workshop import program
 
 PLC, PAGE = '[plc]\nbind = "127.0.0.1:0"\n', '[page]\nbind = "127.0.0.1:0"\n'
 _SINKS = "PLC", "MQTT", "evidence", "page"
-_ONE_BAD_IN = 20
 
 
 def cases(session: Session) -> Cases:
@@ -54,10 +53,9 @@ def cases(session: Session) -> Cases:
 
 def _line(session: Session) -> Line:
     """A line that is 95% good."""
-    parts = line_of(session, session.shop.classifier(), session.shop.frames(PARTS, 50))
-    good, bad = ([frame for frame, found in zip(*parts, strict=True) if found == wanted] for wanted in ("pass", "fail"))
-    frames = [bad[0], *itertools.islice(itertools.cycle(good), _ONE_BAD_IN - 1)]
-    return Line(frames, ["fail"] + ["pass"] * (_ONE_BAD_IN - 1))
+    good, bad = session.sorted_parts()
+    frames = [bad[0], *itertools.islice(itertools.cycle(good), ONE_BAD_IN - 1)]
+    return Line(frames, ["fail"] + ["pass"] * (ONE_BAD_IN - 1))
 
 
 class Broker(NamedTuple):
