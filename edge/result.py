@@ -16,6 +16,10 @@ ErrorReason = Literal[
     "non_finite",
     "missing_frame",
     "bad_recipe",
+    "wrong_scene",
+    "torn_frame",
+    "repeated_frame",
+    "id_conflict",
 ]
 PartId = str | int
 Attachment = Literal["repair", "heat_map"]
@@ -49,6 +53,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """The frame's brightness and sharpness, if it got as far as being measured."""
     challenge: bool = False
     """True for a test piece, which is no part of production."""
+    backlog: bool = False
+    """True for a file that was judged after its deadline. Its part has left the station."""
     images: dict[str, bytes] = {}
     """The PNG files that the frame asked to have attached."""
 

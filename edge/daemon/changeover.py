@@ -51,15 +51,16 @@ class Changeover:
         self._saver = Saver(station.state_dir, self._choice)
 
     @property
-    def unsaved(self) -> str | None:
-        return self._saver.fault
-
-    @property
     def loading(self) -> str | None:
         return self._switch.target.version.name if self._switch else None
 
-    def faults(self) -> list[str]:
-        return [cause for _, cause in self._faults.values()]
+    def alarms(self) -> dict[str, str]:
+        alarms = {}
+        if self._faults:
+            alarms["recipe_unusable"] = " ".join(f"{why[0].upper()}{why[1:]}." for _, why in self._faults.values())
+        if self._saver.fault:
+            alarms["recipe_unsaved"] = f"The choice could not be saved: {self._saver.fault}."
+        return alarms
 
     def worker_for(self, name: str | None, *, switch: bool) -> Supervisor:
         """For a frame that names this recipe, or none. It may still be loading. Raises FrameError."""

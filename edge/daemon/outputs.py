@@ -100,14 +100,9 @@ class Outputs:
             self.feeds["shadow"] = Feed("shadow", terms, self._station)
 
     def _alarms(self, now: float, ready: bool) -> dict[str, str]:
-        recipes = self._recipes
-        alarms = camera_alarms(self.tally.watches, self._station.alarms, now)
+        alarms = camera_alarms(self.tally.watches, self._station.alarms, now) | self._recipes.alarms()
         if not ready:
             alarms["not_ready"] = "The station is not inspecting. No part can pass."
-        if faults := recipes.faults():
-            alarms["recipe_unusable"] = " ".join(f"{fault[0].upper()}{fault[1:]}." for fault in faults)
-        if recipes.unsaved:
-            alarms["recipe_unsaved"] = f"The choice could not be saved: {recipes.unsaved}."
         for feed in self.feeds.values():
             alarms |= feed.alarms(now)
         return alarms

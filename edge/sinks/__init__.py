@@ -45,10 +45,17 @@ class Part(msgspec.Struct, frozen=True):
     """On the monotonic clock. Take ages from this: the wall clock may jump."""
 
 
+class CameraState(msgspec.Struct, frozen=True):
+    up: bool
+    count: int
+    """The `seq` of its latest frame, or the one before its first."""
+
+
 class State(msgspec.Struct, frozen=True, kw_only=True):
     """The station just after the last of the parts that come with it."""
 
     ready: bool
+    """The model is loaded, and every camera is there."""
     recipe: str | None
     definition: str
     """The live recipe, a `config.recipes.Recipe`, as JSON."""
@@ -62,6 +69,9 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     deadline_ms: float
     alarms: dict[str, str]
     """Every sink's and the station's own: a fixed code, and plain words for an operator."""
+    cameras: dict[str, CameraState] = {}
+    recounts: int = 0
+    """How often a camera's count has started again."""
 
 
 class Report(msgspec.Struct, frozen=True):

@@ -30,6 +30,8 @@ class Capture:
     recipe: str | None = None
     part_id: PartId | None = None
     """The sender's own."""
+    names_its_part: bool = False
+    """Whether the same id again means the same part, as a number in a file's name does, and `latest.bmp` does not."""
 
 
 class Source(ABC):
@@ -50,8 +52,8 @@ class Source(ABC):
     identity: str | None = None
     """The device that answered. It is asked for by that name when the source is opened again."""
 
-    def __init__(self, camera: Camera, state_dir: Path) -> None:
-        self.camera, self.state_dir = camera, state_dir
+    def __init__(self, camera: Camera, state_dir: Path, deadline_s: float) -> None:
+        self.camera, self.state_dir, self.deadline_s = camera, state_dir, deadline_s
 
     @abstractmethod
     def open(self) -> None: ...
@@ -70,14 +72,14 @@ class Source(ABC):
         """Instead of `answered`: that capture was certainly not inspected, and should come again in the next run."""
 
 
-def source_for(camera: Camera, state_dir: Path) -> Source:
+def source_for(camera: Camera, state_dir: Path, deadline_s: float) -> Source:
     """Imports only the library that this camera needs."""
     module, name, extra = _HOMES[camera.place.kind]
     try:
         kind: type[Source] = getattr(importlib.import_module(f"edge.sources.{module}"), name)
     except ImportError as error:
         raise EdgeError(f"{camera.place} needs {error.name}: pip install 'edge-inspection{extra}'") from error
-    return kind(camera, state_dir)
+    return kind(camera, state_dir, deadline_s)
 
 
 _HOMES = {

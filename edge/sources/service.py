@@ -37,7 +37,7 @@ def run_cameras(
     stop = threading.Event()
     feeds = []
     for name, camera in cameras.items():
-        source = source_for(camera, state_dir)
+        source = source_for(camera, state_dir, station.deadline_ms / 1000)
         link = Link(_client(station, name, camera), name, station.deadline_ms / 1000, on_result)
         feeds.append(Feed(name, source, link, stop, limit))
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -31,6 +31,10 @@ ERRORS = {
     "non_finite": 24,
     "missing_frame": 26,
     "bad_recipe": 28,
+    "wrong_scene": 30,
+    "torn_frame": 32,
+    "repeated_frame": 34,
+    "id_conflict": 36,
 }
 NO_ID, FROM_PART_ID, FROM_SEQ = 0, 1, 2
 
