@@ -59,7 +59,8 @@ def write(folder, task, spec, nodes, constants, names=()):
 def scene(shape, spots=0, seed=0):
     """Dim texture, with white squares a fifth of its shorter side."""
     rng = np.random.default_rng(seed)
-    image, side = rng.integers(20, 120, shape, np.uint8), min(shape[:2]) // 5
+    clouds = cv2.resize(rng.integers(20, 90, (6, 6, *shape[2:]), np.uint8), shape[1::-1]).reshape(shape)
+    image, side = clouds + rng.integers(0, 30, shape, np.uint8), min(shape[:2]) // 5
     for top, left in rng.integers(0, np.subtract(shape[:2], side), (spots, 2)):
         image[top : top + side, left : left + side] = 255
     return image

@@ -18,6 +18,7 @@ from edge.cli import options
 @click.option("--backend", type=options.BACKENDS, help="Used, or refused with the reason.")
 @click.option("--precision", type=options.PRECISIONS, help="auto: the fastest validated.")
 @options.triton_option
+@click.option("--any-scene", is_flag=True, default=None, help="Also serve a bundle that was not taught its scene.")
 @click.option("--check", is_flag=True, help="Test the settings and every bundle, then exit without listening.")
 def serve(station_file: Path | None, check: bool, **flags: object) -> None:
     """Run an inspection station. Options override the station file.

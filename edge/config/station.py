@@ -69,6 +69,7 @@ class Station(Section, frozen=True):
     triton: HostAndPort | None = None
     threads: Count | None = None
     recipe: str | None = None
+    any_scene: pydantic.StrictBool = False
     deadline_ms: Duration = 1000
     access: Access = Access()  # before the endpoints, whose check reads it
     bind: Endpoint = "tcp://127.0.0.1:5555"
