@@ -63,7 +63,7 @@ class Dispatcher:
             worker = self._recipes.worker_for(tags.recipe, switch=not tags.challenge)
         except FrameError as error:
             result = self._error(readable_tags(parts[0]), self._recipes.live, arrived, error.reason, str(error))
-            self._answer(route, result, result.to_json(), arrived, None)
+            self._answer(route, result, result.to_json(), arrived, None, self._recipes.live)
             return
         request = Request(route, Job(tags, layout, len(parts[1]), arrived), parts[1], arrived + self.deadline_s, worker)
         if self.draining:
@@ -86,7 +86,7 @@ class Dispatcher:
             raise WorkerLost(worker, f"the worker's result cannot be read: {error}") from error
         request, self._current, self._working = self._current, None, None
         if request and now < request.due:
-            self._answer(request.route, result, encoded, request.job.arrived, (request.job, request.pixels))
+            self._answer(request.route, result, encoded, request.job.arrived, (request.job, request.pixels), worker)
         elif request:
             self._refuse(request, "deadline", self._late)
         if result.reason == "worker_fault":
@@ -158,10 +158,16 @@ class Dispatcher:
     def _refuse(self, request: Request, reason: ErrorReason, message: str) -> None:
         job = request.job
         result = self._error(job.tags, request.worker, job.arrived, reason, message)
-        self._answer(request.route, result, result.to_json(), job.arrived, (job, request.pixels))
+        self._answer(request.route, result, result.to_json(), job.arrived, (job, request.pixels), request.worker)
 
     def _answer(
-        self, route: list[bytes], result: Result, encoded: bytes, arrived: float, image: tuple[Job, memoryview] | None
+        self,
+        route: list[bytes],
+        result: Result,
+        encoded: bytes,
+        arrived: float,
+        image: tuple[Job, memoryview] | None,
+        worker: Supervisor,
     ) -> None:
         self._sockets.reply(route, encoded)
         if result.challenge:
@@ -171,7 +177,7 @@ class Dispatcher:
         if result.images:  # only for the client that asked
             encoded = msgspec.structs.replace(result, images={}).to_json()
         self._sockets.publish(encoded)
-        self._outputs.record(result, encoded, arrived, image)
+        self._outputs.record(result, encoded, arrived, image, worker.loaded.criteria if worker.loaded else None)
 
     @staticmethod
     def _error(tags: Tags, worker: Supervisor, arrived: float, reason: ErrorReason, message: str) -> Result:

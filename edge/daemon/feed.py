@@ -17,6 +17,7 @@ import msgspec
 
 from edge.bounded import MEGABYTE
 from edge.config import Station
+from edge.criteria import Criteria
 from edge.daemon.messages import Job
 from edge.daemon.process import signals_blocked, spawn
 from edge.daemon.sink_host import Counts, Entry, Times
@@ -53,6 +54,7 @@ class _Waiting(msgspec.Struct, gc=False):
     times: Times
     result: bytes
     image: tuple[Job, memoryview] | None
+    criteria: Criteria | None
 
 
 class Feed:
@@ -90,13 +92,19 @@ class Feed:
         return self._fault is None and self.opened.done()
 
     def offer(
-        self, counts: Counts, times: Times, verdict: str, result: bytes, image: tuple[Job, memoryview] | None
+        self,
+        counts: Counts,
+        times: Times,
+        verdict: str,
+        result: bytes,
+        image: tuple[Job, memoryview] | None,
+        criteria: Criteria | None,
     ) -> None:
         if len(self._queue) >= _QUEUE_PARTS:
             self._refused += 1
             self._dropped_at = monotonic()
             return
-        waiting, terms = _Waiting(counts, times, result, None), self.terms
+        waiting, terms = _Waiting(counts, times, result, None, criteria), self.terms
         if image and terms.wants_image and terms.wants_image(verdict, counts):
             self._attach(waiting, verdict, image)
         self._queue.append(waiting)
@@ -206,17 +214,19 @@ class Feed:
     def _deliver(self, channel: Connection, state: State) -> bool:
         """One batch. Returns whether it was full."""
         entries: list[Entry] = []
-        payloads, size = [], 0
+        payloads, size, recipes = [], 0, {}
         while self._queue and len(entries) < _BATCH_PARTS and size < _BATCH_BYTES:
             waiting = self._queue.popleft()
             if image := waiting.image:
                 payloads.append(image[1])
                 size += image[0].size
             request = image and msgspec.json.encode((image[0].tags, image[0].layout))
-            entries.append((waiting.counts, waiting.times, waiting.result, request))
+            if criteria := waiting.criteria:
+                recipes[criteria.hash] = criteria
+            entries.append((waiting.counts, waiting.times, waiting.result, request, criteria.hash if criteria else ""))
         self._answer_by = monotonic() + self.terms.patience_s
         try:
-            channel.send_bytes(msgspec.msgpack.encode((state, entries)))
+            channel.send_bytes(msgspec.msgpack.encode((state, entries, recipes)))
             for payload in payloads:
                 channel.send_bytes(payload)
             self.report = _decode_report(channel.recv_bytes())

@@ -9,6 +9,7 @@ The shared memory holds two slots for frames, then any result that is too large 
 
 import msgspec
 
+from edge.criteria import Criteria
 from edge.wire import Layout, Tags
 
 PING = b"?"
@@ -58,6 +59,7 @@ class Loaded(msgspec.Struct, frozen=True, tag=True):
     models: tuple[Model, ...]
     overlaps: bool
     """Whether it can upload the next frame while it works."""
+    criteria: Criteria
 
     def __str__(self) -> str:
         return ", ".join(map(str, dict.fromkeys(self.models)))

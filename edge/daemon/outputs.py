@@ -7,6 +7,7 @@ from time import monotonic
 import msgspec
 
 from edge.config import Station
+from edge.criteria import Criteria
 from edge.daemon.changeover import Changeover
 from edge.daemon.feed import Feed, Terms
 from edge.daemon.messages import Job
@@ -53,7 +54,14 @@ class Outputs:
         """The addresses of the sinks that listen. Raises EdgeError when one cannot start."""
         return {name: address for name, feed in self.feeds.items() if (address := feed.opened.result())}
 
-    def record(self, result: Result, encoded: bytes, arrived: float, image: tuple[Job, memoryview] | None) -> None:
+    def record(
+        self,
+        result: Result,
+        encoded: bytes,
+        arrived: float,
+        image: tuple[Job, memoryview] | None,
+        criteria: Criteria | None,
+    ) -> None:
         """A production part that has had its reply."""
         now = monotonic()
         self.tally.count(result, arrived, now)
@@ -62,7 +70,7 @@ class Outputs:
             passed, failed, errors = self._counts
             counts, times = (passed, failed, errors), (time.time(), now)
             for feed in self.feeds.values():
-                feed.offer(counts, times, result.verdict, encoded, image)
+                feed.offer(counts, times, result.verdict, encoded, image, criteria)
 
     def tick(self, now: float, ready: bool) -> None:
         live = self._recipes.live

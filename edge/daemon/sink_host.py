@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
+from edge.criteria import Criteria
 from edge.errors import EdgeError
 from edge.result import Result
 from edge.sinks import Capture, Part, Sink, State
@@ -23,9 +24,9 @@ Counts = tuple[int, int, int]
 """Of pass, fail and error."""
 Times = tuple[float, float]
 """On the wall clock and on the monotonic one."""
-Entry = tuple[Counts, Times, bytes, bytes | None]
-"""The counts with this part, its time, its result, and its tags and layout. JSON holds an id of any length."""
-Batch = tuple[State, list[Entry]]
+Entry = tuple[Counts, Times, bytes, bytes | None, str]
+"""The counts with this part, its time, its result, its tags and layout, and its recipe's hash."""
+Batch = tuple[State, list[Entry], dict[str, Criteria]]
 
 _NICENESS = 5
 
@@ -55,11 +56,11 @@ def _serve(sink: Sink, channel: Connection) -> None:
     decode_request = msgspec.json.Decoder(tuple[Tags, Layout | None]).decode
     latest: Counts = 0, 0, 0
     while True:
-        state, entries = decode_batch(channel.recv_bytes())
+        state, entries, recipes = decode_batch(channel.recv_bytes())
         parts = []
-        for counts, (time, judged_at), json, request in entries:
+        for counts, (time, judged_at), json, request, recipe in entries:
             capture = Capture(*decode_request(request), channel.recv_bytes()) if request else None
-            parts.append(Part(sum(counts), time, decode_result(json), json, capture, judged_at))
+            parts.append(Part(sum(counts), time, decode_result(json), json, capture, judged_at, recipes.get(recipe)))
         latest = entries[-1][0] if entries else latest
         # The state is as of the loop's last tick, and the parts may be newer.
         if sum(latest) > sum(state.counts.values()):

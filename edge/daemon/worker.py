@@ -17,6 +17,7 @@ import msgspec
 
 from edge.bundle import Bundle
 from edge.config.recipes import Recipe
+from edge.criteria import Criteria
 from edge.daemon.messages import MAX_MESSAGE_BYTES, OVERSIZE, PING, SLOTS, Assignment, Loaded, Model, Order, Refusal
 from edge.errors import BundleError, EdgeError
 from edge.frame import Frame
@@ -52,6 +53,7 @@ def load(assignment: Assignment) -> tuple[RecipeInspector, Loaded]:
     """A recipe whose bundles passed their self-tests and are warm. Raises EdgeError."""
     version = assignment.version
     models: list[Model] = []
+    bundles: dict[Path, Bundle] = {}
 
     def open_inspector(path: Path, threshold: float | None) -> Inspector:
         bundle, index = Bundle.open(path), len(models)
@@ -66,11 +68,14 @@ def load(assignment: Assignment) -> tuple[RecipeInspector, Loaded]:
             bundle, choice.backend, choice.precision, threshold=threshold, threads=threads, server=server
         )
         _warm_up(inspector)
+        bundles[path] = bundle
         models.append(Model(bundle.id, inspector.backend, inspector.precision, inspector.device))
         return inspector
 
-    recipe = RecipeInspector(version.name, Recipe.model_validate_json(version.definition), open_inspector)
-    return recipe, Loaded(tuple(models), any(inspector.overlaps for inspector in recipe.inspectors))
+    settings = Recipe.model_validate_json(version.definition)
+    recipe = RecipeInspector(version.name, settings, open_inspector)
+    overlaps = any(inspector.overlaps for inspector in recipe.inspectors)
+    return recipe, Loaded(tuple(models), overlaps, Criteria.of(settings, bundles))
 
 
 def _warm_up(inspector: Inspector) -> None:

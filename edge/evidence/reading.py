@@ -14,6 +14,7 @@ import msgspec
 from edge.config import read_toml, state_dir_of
 from edge.config.evidence import DEFAULT_FOLDER
 from edge.config.fields import located
+from edge.criteria import Criteria
 from edge.errors import EdgeError
 from edge.evidence.layout import DATABASE, JOURNAL, has_schema, pack_path
 from edge.result import PartId, Result
@@ -36,6 +37,8 @@ class Record(NamedTuple):
     time: float
     result: Result
     has_image: bool
+    criteria: Criteria | None = None
+    """What decided it. None if its recipe had not loaded, or the release that recorded it did not say."""
 
     @property
     def local_time(self) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
+from edge.criteria import Criteria
 from edge.result import Result
 from edge.wire import Layout, Tags
 
@@ -43,6 +44,8 @@ class Part(msgspec.Struct, frozen=True):
     capture: Capture | None
     judged_at: float = msgspec.field(default_factory=monotonic)
     """On the monotonic clock. Take ages from this: the wall clock may jump."""
+    criteria: Criteria | None = None
+    """None while its recipe had not loaded."""
 
 
 class CameraState(msgspec.Struct, frozen=True):
