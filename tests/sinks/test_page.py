@@ -1,60 +1,31 @@
-import base64
-import contextlib
-import http.client
-import json
+"""The page in Chromium. test_page_server.py has what needs no browser."""
+
+import itertools
 import shutil
 import signal
 import socket
-import threading
-from urllib.parse import urlsplit
+import time
 
+import msgspec
 import numpy as np
 import pytest
-from delivering import part, state, station_with
+from delivering import part, state
+from paging import Line, flat
 from playwright.sync_api import expect, sync_playwright
-from station import request
+from station import request, wait_until
 
-from edge.config import load_station
-from edge.errors import EdgeError
+from edge.demo.simulator import draw_part
 from edge.result import Detection
-from edge.sinks.page import open_sink
+from edge.sinks import CameraState
 
 MARKUP = '<img src=x onerror="document.title=1">&amp;'
-CANVAS_PIXEL = "([x, y]) => [...document.querySelector('#live canvas').getContext('2d').getImageData(x, y, 1, 1).data]"
+PANEL, PHONE, DESKTOP = (
+    {"width": width, "height": height} for width, height in ((1024, 600), (360, 740), (1920, 1080))
+)
+MIDDLE_SHADE = "c => c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data[0]"
+CUT_TEXTS = """all => all.filter(e => e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 1)
+    .map(e => e.textContent)"""
 expect.set_options(timeout=60_000)
-
-
-def serving(folder, **settings):
-    return contextlib.closing(open_sink(station_with(folder, page={"bind": "127.0.0.1:0", **settings})))
-
-
-def get(sink, path, **headers):
-    with contextlib.closing(http.client.HTTPConnection(urlsplit(sink.address).netloc, timeout=60)) as connection:
-        connection.request("GET", path, headers={name.replace("_", "-"): value for name, value in headers.items()})
-        response = connection.getresponse()
-        return response.status, response.read(), response.headers
-
-
-def flat(shade, shape=(64, 64)):
-    return np.full(shape, shade, np.uint8)
-
-
-@contextlib.contextmanager
-def delivering(sink, next_parts, current):
-    """Stands in for the daemon's loop."""
-    stop = threading.Event()
-
-    def loop():
-        while not stop.wait(0.05):
-            sink.deliver(next_parts(), current)
-
-    thread = threading.Thread(target=loop)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +39,7 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    with browser.new_context() as context:
+    with browser.new_context(viewport=PANEL, has_touch=True) as context:
         page, faults = context.new_page(), []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
@@ -76,131 +47,313 @@ def tab(browser):
         assert not faults
 
 
-def look_up(tab, part_id):
-    tab.fill("#wanted", str(part_id))
-    tab.press("#wanted", "Enter")
-    expect(tab.locator("#found")).to_be_visible()
+@pytest.fixture
+def line(tmp_path):
+    with Line(tmp_path, {}) as line:
+        yield line
 
 
-def test_a_station_is_shown_live_and_as_stale_when_it_freezes_or_ends(start, tab, good, defective):
+def shows(tab, **texts):
+    for name, text in texts.items():
+        expect(tab.locator(f"#{name.replace('_', '-')}")).to_contain_text(text)
+    expect(tab.locator(f"#{name.replace('_', '-')}")).to_be_visible()
+
+
+def scan(tab, part_id, verdict, end="Enter"):
+    tab.keyboard.type(str(part_id))
+    tab.keyboard.press(end)
+    shows(tab, found_part=str(part_id), found_verdict=verdict)
+
+
+def shows_no_pass(tab):
+    assert "PASS" not in tab.inner_text("body")
+    assert not tab.locator(".pass:visible").count()
+
+
+def shade_in(tab, selector):
+    return tab.locator(f"{selector} canvas").evaluate(MIDDLE_SHADE)
+
+
+def test_a_real_station_through_a_lost_page_a_freeze_and_a_new_password(start, tab, tmp_path, good, defective):
     with socket.create_server(("127.0.0.1", 0)) as free:  # a fixed port, which the sink keeps when it restarts
         port = free.getsockname()[1]
-    station = start(f'deadline_ms = 30000\n[page]\nbind = "127.0.0.1:{port}"\n[evidence]\nkeep_free_mb = 1')
+    (password := tmp_path / "password").write_text("the-first")
+    page = f'[page]\nbind = "127.0.0.1:{port}"\npassword_file = "{password}"'
+    station = start(f"deadline_ms = 30000\n{page}\n[evidence]\nkeep_free_mb = 1")
     camera = station.connect()
     camera.ask(request(defective, {"part_id": 10**25 + 1}))
     for index in range(3):
         camera.ask(request(good + index, {"part_id": f"G{index}"}))
-    tab.goto(station.sinks["page"])
-    for name, text in {"part": "G2", "verdict": "PASS", "state": "READY", "yield": "75.0%"}.items():
-        expect(tab.locator(f"#{name}")).to_contain_text(text)
-    expect(tab.locator("#rejects .name")).to_have_text([str(10**25 + 1)])
+    tab.goto(f"http://operator:the-first@127.0.0.1:{port}/")
+    shows(tab, part="G2", verdict="PASS", state="READY", figures="75.0%")
 
     station.wait_for("edge_sink_events_total", 4, sink="evidence", event="parts_recorded")
     station.sink("page").kill()  # so that only the store knows the part
-    station.wait_for("edge_sink_restarts_total", 1, sink="page")
-    expect(tab.locator("#grounds")).to_have_text("Waiting for the first part")
-    expect(tab.locator("#stale")).to_be_hidden()
-    look_up(tab, 10**25 + 1)
-    expect(tab.locator("#matches .outcome")).to_contain_text("FAIL")
-    expect(tab.locator("#matches canvas")).to_be_visible()
+    shows(tab, grounds="Waiting for the next part")
+    tab.reload()
+    expect(tab.locator("#rejects .name")).to_have_text([str(10**25 + 1)])
+    tab.click("#rejects .card")
+    shows(tab, found_verdict="FAIL")
+    expect(tab.locator("#viewer canvas")).to_be_visible()
+    scan(tab, "G1", "PASS")
 
     station.process.send_signal(signal.SIGSTOP)
-    expect(tab.locator("#stale")).to_contain_text("stopped reporting")
-    expect(tab.locator("#verdict")).to_be_hidden()
+    shows(tab, stale="stopped reporting")
+    shows_no_pass(tab)
     station.process.send_signal(signal.SIGCONT)
     expect(tab.locator("#stale")).to_be_hidden()
-    station.sink("page").suspend()
-    expect(tab.locator("#stale")).to_contain_text("does not answer")
-    expect(tab.locator("#stale")).to_be_visible()
+    (frozen := station.sink("page")).suspend()
+    shows(tab, stale="does not answer")
+    shows_no_pass(tab)
+
+    password.write_text("the-second")
+    with tab.expect_response(lambda reply: "www-authenticate" in reply.headers, timeout=60_000) as challenge:
+        frozen.kill()
+    assert challenge.value.request.is_navigation_request()
 
 
-def test_users_text_stays_text_and_everything_fits(tmp_path, tab):
-    boxes = (Detection(MARKUP, 0.9, (1000, 1000, 2000, 1600)),)
+def test_a_scan_shows_its_own_part_wherever_the_focus_is(line, tab):
+    line.send(part("A-1"), part("A-2", "error", reason="torn_frame"), part("A-3", "fail", flat(9)), part("A 4"))
+    tab.goto(line.address)
+    for part_id, verdict in {"A-1": "PASS", "A-3": "FAIL", "A 4": "PASS", "A-2": "ERROR"}.items():
+        scan(tab, part_id, verdict)
+    shows(tab, found_grounds="Incomplete image")
+    scan(tab, "A-1", "PASS", end="Tab")
+    tab.keyboard.type("A")
+    shows_no_pass(tab)
+    tab.fill("#wanted", "A-1")
+    tab.tap("#search button")
+    shows(tab, found_verdict="PASS")
+    tab.tap("#close")
+    scan(tab, "A-3", "FAIL")
+    for control in ("#close", "#zoom-in", "#search button"):
+        tab.focus(control)
+        scan(tab, "a-3", "NOT FOUND")
+        tab.get_by_text("Did you mean A-3?").click()
+        shows(tab, found_part="A-3", found_verdict="FAIL")
+        expect(tab.locator("#zoom-in")).to_be_enabled()
+
+
+def test_a_slow_or_lost_answer_never_leaves_another_parts_pass(line, tab):
+    line.send(part("A-1"), part("A-3", "fail"))
+    tab.goto(line.address)
+    held = []
+    tab.route("**/find?id=A-1", lambda route: held.append(route))
+    scan(tab, "A-1", "…")
+    scan(tab, "A-3", "FAIL")
+    with tab.expect_event("requestfinished", lambda asked: asked.url.endswith("A-1")):
+        held[0].continue_()
+    shows_no_pass(tab)
+    tab.unroute_all()
+    scan(tab, "A-1", "PASS")
+    tab.route("**/find?*", lambda route: route.abort())
+    scan(tab, "A-3", "NO ANSWER")
+    tab.unroute_all()
+    shows(tab, found_verdict="FAIL")
+
+
+def test_a_reject_stays_under_the_hand_and_opens_by_mouse_touch_and_keys(line, tab):
+    shades = itertools.cycle(range(256))
+
+    def six_more():
+        parts = [part(f"R{shade}", "fail", flat(shade)) for shade in itertools.islice(shades, 6)]
+        line.send(*parts)
+        expect(tab.locator(".newest .name")).to_have_text(parts[-1].result.part_id)
+
+    def outlasts_six_more(card):
+        name = card.locator(".name").inner_text()
+        six_more()
+        expect(card.locator(".name")).to_have_text(name)
+        return name
+
+    def opened(name):
+        expect(tab.locator("#found-part")).to_have_text(name)
+        assert shade_in(tab, "#viewer") == int(name[1:])
+
+    tab.goto(line.address)
+    six_more()
+    card, fingers = tab.locator("#rejects .card").nth(2), tab.context.new_cdp_session(tab)
+    for key in ("Enter", "Space"):
+        card.focus()
+        name = outlasts_six_more(card)
+        tab.keyboard.press(key)
+        opened(name)
+        tab.keyboard.press("Escape")
+        expect(card).to_be_focused()
+    card = tab.locator("#rejects .card").nth(3)
+    card.hover()
+    name = outlasts_six_more(card)
+    tab.mouse.down()
+    tab.mouse.up()
+    opened(name)
+    tab.click("#close")
+    card = tab.locator("#rejects .card").nth(4)
+    box = card.bounding_box()
+    fingers.send(
+        "Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [{"x": box["x"] + 9, "y": box["y"] + 9}]}
+    )
+    name = outlasts_six_more(card)
+    fingers.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
+    card.tap()
+    opened(name)
+
+
+def test_a_fail_stands_on_the_line_and_in_an_open_look_up(line, tab):
+    tab.set_viewport_size(PHONE)
+    line.send(part("M-1", image=flat(10), camera="a"))
+    tab.goto(line.address)
+    shows(tab, verdict="PASS")
+    tab.tap("#live")
+    shows(tab, found_part="M-1", found_verdict="PASS")
+    line.send(part("M-1", "fail", flat(99), camera="b"), *(part("M-1", image=flat(20), camera="c") for _ in range(12)))
+    shows(tab, found_verdict="FAIL", found_counts="14 results: 1 fail, 13 passes", unlisted="and 1 more")
+    expect(tab.locator("#standing")).to_be_in_viewport(ratio=1)
+    for row, shade in ((0, 99), (1, 20)):
+        tab.locator("#matches button").nth(row).tap()
+        wait_until(lambda shade=shade: shade_in(tab, "#viewer") == shade)
+        shows_no_pass(tab)
+    tab.tap("#close")
+    shows(tab, verdict="FAIL", detail="This result stands")
+    assert shade_in(tab, "#live") == 99
+    line.send(part("M-2", "fail", at=time.time() - 86400), part("M-2"))
+    shows(tab, verdict="CHECK", part="M-2")
+    shows_no_pass(tab)
+
+
+def test_no_pass_is_shown_while_a_camera_is_missing_or_long_after_the_last_part(line, tab):
+    line.send(part("A", image=flat(1), detections=(Detection("pit", 0.9, (1, 1, 9, 9)),)))
+    tab.goto(line.address)
+    shows(tab, verdict="PASS", grounds="Within limits")
+    line.state = state(ready=False, cameras={"top": CameraState(True, 1), "side": CameraState(False, 1)})
+    shows(tab, state="NOT INSPECTING", grounds="Camera missing: side", cameras="side missing")
+    shows_no_pass(tab)
+    scan(tab, "A", "Passed earlier")
+    shows_no_pass(tab)
+    tab.keyboard.press("Escape")
+    line.state = state()
+    line.send(msgspec.structs.replace(part("B"), judged_at=time.monotonic() - 65))
+    shows(tab, verdict="IDLE", when="The last was B")
+    shows_no_pass(tab)
+
+
+def test_alarms_ids_and_rules_can_be_read_on_every_screen(line, tab):
+    serial, rule = "L1-20270104-0000121", "countersunk_screw_m4: 3 found, 4 needed"
+    words = "Camera top shows a picture unlike those that the model knows. Check the light, the focus and the lens."
+    line.send(part(serial, "fail", draw_part(np.random.default_rng(0), True), label="screw", message=rule))
+    tab.goto(line.address)
+    scan(tab, serial, "FAIL")
+    line.state = state(alarms=dict.fromkeys("abcd", words))
+    shows(tab, state="4 ALARMS")
+    for size in (PANEL, PHONE, DESKTOP):
+        tab.set_viewport_size(size)
+        for panel, texts in (("#standing", "#found-part, #found-grounds"), ("#last", "#part, #grounds, .name, .body")):
+            for seen in tab.locator(f"#alarms li, {panel}").all():
+                expect(seen).to_be_in_viewport(ratio=0.99)
+            assert tab.locator(f"{panel}, {texts}").evaluate_all(CUT_TEXTS) == [], size
+            assert tab.evaluate("document.documentElement.scrollWidth") == size["width"]
+            assert all(min(b.bounding_box()[side] for side in size) >= 48 for b in tab.locator("button:visible").all())
+            tab.keyboard.press("Escape")
+        shows(tab, grounds=rule, rejects=rule)
+        scan(tab, serial, "FAIL")
+
+
+def test_users_text_stays_text(tmp_path, tab):
     wide = MARKUP + "W" * 200
-    with serving(tmp_path, title=wide) as sink:
-        rejects = [part(wide, "fail", flat(90, (2000, 2560)), label=wide, camera=wide, detections=boxes)]
-        current = state(recipe=wide, alarms={"a": wide})
-        sink.deliver([part(MARKUP, "error", reason="missing_frame", score=None), *rejects], current)
-        with delivering(sink, list, current):
-            tab.goto(sink.address)
-            for name in ("#part", "#grounds", "#title", "#alarms li"):
-                expect(tab.locator(name)).to_have_text(wide)
-            assert tab.evaluate(CANVAS_PIXEL, [495, 650]) == [255, 194, 51, 255]
-            assert tab.evaluate(CANVAS_PIXEL, [750, 650]) == [90, 90, 90, 255]
-            for width, height in ((1920, 1080), (1024, 768), (360, 740)):
-                tab.set_viewport_size({"width": width, "height": height})
-                extent = tab.evaluate("[document.documentElement.scrollWidth, document.documentElement.scrollHeight]")
-                assert extent[0] == width
-                assert extent[1] == height or width < 700
-                assert tab.locator("#verdict").bounding_box()["height"] > width / 12
-            look_up(tab, MARKUP)
-            expect(tab.locator("#matches .outcome")).to_have_text("! ERROR · No image arrived")
-            assert (tab.locator("img").count(), tab.title()) == (0, wide)
+    with Line(tmp_path, title=wide) as line:
+        line.state = state(recipe=wide, alarms={"a": wide}, cameras={wide: CameraState(True, 1)})
+        boxes = (Detection(MARKUP, 0.9, (10, 10, 20, 16)),)
+        line.send(part(wide, "fail", flat(90), label=wide, camera=wide, detections=boxes))
+        tab.goto(line.address)
+        shows(tab, part=wide, grounds=wide, title=wide, alarms=wide)
+        scan(tab, MARKUP, "NOT FOUND")
+        tab.click("#hints button")
+        shows(tab, found_part=wide, record=wide)
+        assert (tab.locator("img").count(), tab.title()) == (0, wide)
+        assert tab.evaluate("document.documentElement.scrollWidth") == PANEL["width"]
 
 
-def test_rules_are_put_into_words(tmp_path, tab):
-    short = part("a", "fail", label="screw", message="screw: 3 found, 4 needed", recipe="housing")
-    tolerated = part("b", detections=(Detection("pit", 0.9, (1, 1, 9, 9)),))
-    with serving(tmp_path) as sink:
-        sink.deliver([short, tolerated], state())
-        with delivering(sink, list, state()):
-            tab.goto(sink.address)
-            expect(tab.locator("#grounds")).to_have_text("Within limits")
-            expect(tab.locator("#rejects .outcome")).to_have_text("✕ FAIL · screw: 3 found, 4 needed")
-            look_up(tab, "a")
-            expect(tab.locator("#matches .facts")).to_contain_text("recipe housing")
+def test_a_large_frame_zooms_to_its_defect_at_full_resolution(line, tab):
+    frame = flat(200, (2000, 2600))
+    frame[500:540, 2000:2040:2] = 0  # stripes, which a preview would blur to gray
+    line.send(part("A", "fail", frame, detections=(Detection("pit", 0.9, (1990, 490, 2050, 550)),)))
+    tab.goto(line.address)
+    tab.click("#rejects .card")
+    tab.click("#zoom-defect")
+    shows(tab, zoom="300%")
+    row = "c => [...c.getContext('2d').getImageData(c.width / 2 - 9, c.height / 2, 18, 1).data]"
 
+    def stripes_are_central():
+        return np.ptp(tab.locator("#viewer canvas").evaluate(row)[::4]) > 120
 
-def test_the_picture_is_always_of_the_part_named_beside_it(tmp_path, tab):
-    shades = iter(list(range(256)) * 100)
-    watch = """() => new Promise((done) => {
-        const seen = [];
-        new MutationObserver(() => {
-            const pen = document.querySelector('#live canvas')?.getContext('2d');
-            if (pen) seen.push([+document.getElementById('part').textContent, pen.getImageData(9, 9, 1, 1).data[0]]);
-            if (new Set(seen.map(([id]) => id)).size > 4) done(seen);
-        }).observe(document.body, {subtree: true, childList: true});
-    })"""
-    with (
-        serving(tmp_path) as sink,
-        delivering(sink, lambda: [part(shade := next(shades), image=flat(shade))], state()),
+    assert stripes_are_central()
+    for _ in range(3):
+        tab.keyboard.press("ArrowRight")
+    assert not stripes_are_central()
+    tab.mouse.move(100, 300)
+    tab.mouse.down()
+    tab.mouse.move(280, 300)
+    tab.mouse.up()
+    assert stripes_are_central()
+
+    def pinch():
+        fingers = tab.context.new_cdp_session(tab)
+        for kind, places in (("touchStart", (200, 300)), ("touchMove", (200, 400)), ("touchEnd", ())):
+            points = [{"x": x, "y": 300, "id": finger} for finger, x in enumerate(places)]
+            fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+
+    for zoom, act in (
+        ("480%", lambda: tab.tap("#zoom-in")),
+        ("300%", lambda: tab.press("#zoom-out", "Space")),
+        ("480%", lambda: tab.keyboard.press("PageUp")),
+        ("300%", lambda: tab.mouse.wheel(0, 200)),
+        ("22%", lambda: tab.click("#zoom-fit")),
+        ("44%", pinch),
     ):
-        tab.goto(sink.address)
-        assert all(part_id == shade for part_id, shade in tab.evaluate(watch))
+        act()
+        expect(tab.locator("#zoom")).to_have_text(zoom)
 
 
-def test_pictures_are_encoded_only_when_asked_for_and_once(tmp_path):
-    with serving(tmp_path) as sink:
-        assert sink.deliver([part("a", "fail", flat(1))], state()).counts == {"images_encoded": 0}
-        image = json.loads(get(sink, "/state")[1])["last"]["image"]
-        assert [get(sink, f"/{image}")[0] for _ in range(2)] == [200, 200]
-        assert sink.deliver([], state()).counts == {"images_encoded": 1}
-        assert get(sink, f"/live/earlier/{image.rpartition('/')[2]}")[0] == 404
+def test_labels_do_not_cover_each_other(line, tab):
+    record = """const fill = CanvasRenderingContext2D.prototype.fillRect;
+        CanvasRenderingContext2D.prototype.fillRect = function (...place) {
+            (this.canvas.labels ??= {})[place] = place;
+            fill.apply(this, place);
+        };"""
+    boxes = tuple(Detection("scratch", 0.9, (300 + step, 300, 310 + step, 310)) for step in range(8))
+    line.send(part("A", "fail", flat(9, (640, 640)), detections=boxes))
+    tab.add_init_script(record)
+    tab.goto(line.address)
+    tab.click("#live")
+    labels = tab.locator("#viewer canvas").evaluate("canvas => Object.values(canvas.labels)")
+    assert len(labels) > 1
+    for (x, y, width, height), (other_x, other_y, *_) in itertools.combinations(labels, 2):
+        assert abs(x - other_x) >= width or abs(y - other_y) >= height
 
 
-def test_other_sites_cannot_use_the_loopback_page(tmp_path):
-    with serving(tmp_path) as sink:
-        for host in ("localhost:8080", "LOCALHOST", "127.0.0.1:1", "[::1]:8080", "[::1]"):
-            assert get(sink, "/state", Host=host)[0] == 200
-        for host in ("other.example:8080", "localhost.other.example", "127.0.0.1.other.example", ""):
-            assert get(sink, "/state", Host=host)[0] == 403
-        assert get(sink, "/state", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="image")[0] == 403
-        status, _, headers = get(sink, "/", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="document")
-        assert status == 200
-        assert "default-src 'none'" in headers["Content-Security-Policy"]
-        assert get(sink, "/../__init__.py")[0] == 404
+def test_a_picture_that_is_late_or_lost_arrives_and_holds_up_no_verdict(line, tab):
+    held = []
+    line.send(part("A", "fail", flat(77)))
+    tab.route("**/picture/**", lambda route: held.append(route))
+    tab.goto(line.address)
+    shows(tab, verdict="FAIL", live="Loading")
+    while len(held) < 2:
+        tab.wait_for_event("request")
+    held[0].abort()
+    held[1].continue_()
+    tab.unroute_all()
+    assert shade_in(tab, "#live") == shade_in(tab, "#rejects") == 77
 
 
-def test_another_address_needs_a_password(tmp_path):
-    (tmp_path / "station.toml").write_text('bundle = "b"\n[page]\nbind = "0.0.0.0:8080"')
-    with pytest.raises(EdgeError, match="needs a password; add password_file"):
-        load_station(tmp_path / "station.toml", {})
-    file = tmp_path / "password"
-    file.write_text("short\n")
-    with pytest.raises(EdgeError, match="at least 8"):
-        serving(tmp_path, password_file=file)
-    file.write_bytes("\ufeffgrüne: Wiese\r\n".encode())
-    with serving(tmp_path, password_file=file) as sink:
-        right, wrong = (f"Basic {base64.b64encode(text.encode()).decode()}" for text in ("x:grüne: Wiese", "x:grüne"))
-        assert [get(sink, path)[0] for path in ("/", "/state", "/find?id=1", "/live/a/1")] == [401] * 4
-        assert [get(sink, "/state", Authorization=given)[0] for given in (right, wrong, "Basic ü")] == [200, 401, 401]
+def test_the_picture_is_always_of_the_part_named_beside_it(line, tab):
+    shades = itertools.cycle(range(256))
+    watch = f"""() => new Promise((done) => {{
+        const seen = [];
+        new MutationObserver(() => {{
+            const canvas = document.querySelector('#live canvas');
+            if (canvas) seen.push([+document.getElementById('part').textContent, ({MIDDLE_SHADE})(canvas)]);
+            if (new Set(seen.map(([id]) => id)).size > 4) done(seen);
+        }}).observe(document.body, {{subtree: true, childList: true}});
+    }})"""
+    line.next_parts = lambda: [part(shade := next(shades), image=flat(shade))]
+    tab.goto(line.address)
+    assert all(part_id == shade for part_id, shade in tab.evaluate(watch))

@@ -1,0 +1,110 @@
+"""Every result that the page can reach: the recent ones in memory, and the evidence store's."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from edge.errors import EdgeError
+from edge.evidence.reading import ImageLost
+from edge.frame import Frame
+from edge.sinks.page.entries import Entry, Key, by_weight, merged
+from edge.sinks.page.history import History
+
+REJECTS = 6
+_RECENT, _HINTS = 10_000, 6
+_LIVE_DEPTH = 1000
+"""A sender may give every part the same id, and the live view asks four times a second."""
+_Answer = TypeVar("_Answer")
+
+
+class Found(NamedTuple):
+    entries: list[Entry]
+    """The one that stands is first."""
+    counts: Counter[str]
+    in_store: bool
+    """Whether the store was searched."""
+
+
+class Archive:
+    def __init__(self, store: Path | None) -> None:
+        self.store = store
+        self._lock, self._scanning = threading.Lock(), threading.Lock()
+        # Apart, so that no number of passes makes the page forget a fail.
+        self._recent = {verdict: deque[Entry](maxlen=_RECENT) for verdict in ("pass", "fail", "error")}
+        self._rejects = deque[Entry](maxlen=REJECTS)
+        self._stored_rejects: list[Entry] = []
+        self._scanned_to = 0
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        with self._lock:
+            for entry in entries:
+                self._recent[entry.verdict].append(entry)
+            self._rejects.extend([entry for entry in entries if entry.verdict != "pass"])
+
+    def recent_rejects(self) -> list[Entry]:
+        """Newest first, from memory alone."""
+        with self._lock:
+            return list(reversed(self._rejects))
+
+    def rejects(self) -> list[Entry]:
+        """The store adds those from before this process, and the pictures that a burst left out."""
+        with self._scanning:
+            self._ask(self._scan)
+            return merged(self.recent_rejects(), self._stored_rejects)[:REJECTS]
+
+    def standing(self, latest: Entry) -> Entry:
+        """The result that stands for this one's part."""
+        if (part_id := latest.part_id) is None:
+            return latest
+        stored = self._ask(lambda history: history.results_of(part_id, _LIVE_DEPTH))
+        return by_weight(merged([latest, *self._recent_of(part_id, _LIVE_DEPTH)], stored or ()))[0]
+
+    def find(self, part_id: str) -> Found:
+        """The recent parts count too: the store may have missed them."""
+        answer = self._ask(lambda history: (history.results_of(part_id), history.counts_of(part_id)))
+        stored, stored_counts = answer or ([], {})
+        entries = by_weight(merged(self._recent_of(part_id, _RECENT), stored))
+        return Found(entries, Counter[str](entry.verdict for entry in entries) | Counter(stored_counts), bool(answer))
+
+    def ids_like(self, text: str) -> list[str]:
+        """Other ids that may have been meant, the nearest first."""
+        starts = {start for start in (text.strip(), text.strip().lstrip("0")) if start}  # 007 is sent as the number 7
+        folded = {start.casefold() for start in starts}
+        with self._lock:
+            recent = {entry.part_id for kind in self._recent.values() for entry in kind}
+        ids = {found for start in folded for found in recent if found and start in found.casefold()}
+        stored = self._ask(lambda history: [found for start in starts for found in history.ids_starting(start, _HINTS)])
+        ids.update(stored or ())
+        ends = tuple(folded)
+        return sorted(ids - {text}, key=lambda found: (not found.casefold().endswith(ends), len(found), found))[:_HINTS]
+
+    def frame(self, record: int, key: Key) -> Frame:
+        """Raises EdgeError and OSError."""
+        if not self.store:
+            raise ImageLost("the station keeps no evidence")
+        with closing(History(self.store)) as history:
+            return history.frame_of(record, key)
+
+    def _recent_of(self, part_id: str, depth: int) -> list[Entry]:
+        with self._lock:
+            kinds = [[entry for entry in kind if entry.part_id == part_id] for kind in self._recent.values()]
+        return [entry for kind in kinds for entry in kind[-depth:]]
+
+    def _scan(self, history: History) -> None:
+        if (last := history.last_record()) < self._scanned_to:  # the store was started afresh
+            self._scanned_to = 0
+        self._stored_rejects = [*history.rejects(self._scanned_to, last, REJECTS), *self._stored_rejects][:REJECTS]
+        self._scanned_to = last
+
+    def _ask(self, question: Callable[[History], _Answer]) -> _Answer | None:
+        """None without a store, or when it cannot be read."""
+        if not self.store:
+            return None
+        try:
+            with closing(History(self.store)) as history:
+                return question(history)
+        except (EdgeError, OSError):
+            return None

@@ -1,0 +1,51 @@
+"""A result as the page holds it, and which of a part's several results stands."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from edge.result import Result, Verdict
+
+Key = tuple[int, float]
+"""A result's number and time. The number alone comes round again when the station restarts."""
+
+_decode_result = msgspec.json.Decoder(Result).decode
+
+
+class Entry(NamedTuple):
+    key: Key
+    part_id: str | None
+    verdict: Verdict
+    json: bytes | str
+    record: int | None = None
+    """Its id in the evidence store."""
+    has_stored_image: bool = False
+
+    @property
+    def time(self) -> float:
+        return self.key[1]
+
+    def result(self) -> Result:
+        return _decode_result(self.json)
+
+
+def merged(recent: Iterable[Entry], stored: Iterable[Entry]) -> list[Entry]:
+    """Each result once, the recent ones first, with what the store knows of them."""
+    return list({entry.key: entry for entry in (*recent, *stored)}.values())
+
+
+def by_weight(entries: Sequence[Entry]) -> list[Entry]:
+    """One part's results, with the one that stands first: fails, then errors, then passes, the newest of each first.
+
+    An error yields to a later pass by the same camera, which is a retry. Nothing lifts a fail.
+    """
+    retried: set[str | None] = set()
+    weighed = []
+    for entry in sorted(entries, key=lambda entry: -entry.time):
+        result = entry.result()
+        if result.verdict == "pass" and not result.backlog:
+            retried.add(result.camera)
+        lifted = result.verdict == "error" and result.camera in retried and result.reason != "id_conflict"
+        weighed.append((lifted, ("fail", "error", "pass").index(result.verdict), entry))
+    return [entry for *_, entry in sorted(weighed, key=lambda item: item[:2])]

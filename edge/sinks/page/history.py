@@ -1,0 +1,58 @@
+"""The page's questions to the evidence store."""
+
+from edge.evidence import Store
+from edge.evidence.reading import ImageLost
+from edge.frame import Frame
+from edge.sinks.page.entries import Entry, Key
+
+_COLUMNS = "id, number, time, part_id, verdict, result, id IN (SELECT part FROM images)"
+_MOST_RESULTS = 1000
+_MOST_SCANNED = 200_000
+"""Records that are read in search of rejects. No index holds the verdict."""
+_MOST_SPELLINGS = 16
+
+
+class History(Store):
+    """Every method raises EdgeError for a store that cannot be read."""
+
+    def results_of(self, part_id: str, depth: int = -1) -> list[Entry]:
+        """Among the id's latest `depth` records, or all. Where there are too many, passes are left out first."""
+        latest = "SELECT id FROM parts WHERE part_id = ? ORDER BY id DESC LIMIT ?"
+        order = "verdict != 'fail', verdict != 'error', id DESC"
+        return self._entries(f"id IN ({latest}) ORDER BY {order} LIMIT ?", part_id, depth, _MOST_RESULTS)
+
+    def counts_of(self, part_id: str) -> dict[str, int]:
+        return dict(self._rows("SELECT verdict, count(*) FROM parts WHERE part_id = ? GROUP BY verdict", part_id))
+
+    def last_record(self) -> int:
+        return int(self._rows("SELECT max(id) FROM parts")[0][0] or 0)
+
+    def rejects(self, after: int, last: int, count: int) -> list[Entry]:
+        """Newest first."""
+        test = "id > ? AND id <= ? AND verdict != 'pass' ORDER BY id DESC LIMIT ?"
+        return self._entries(test, max(after, last - _MOST_SCANNED), last, count)
+
+    def ids_starting(self, text: str, count: int) -> list[str]:
+        """In any case. It follows the index letter by letter, because LIKE would read all of it."""
+        starts = [""]
+        for letter in text:
+            longer = sorted({start + form for start in starts for form in (letter, letter.lower(), letter.upper())})
+            starts = [start for start in longer if self._ids_from(start, 1)][:_MOST_SPELLINGS]
+        return [found for start in starts for found in self._ids_from(start, count)]
+
+    def frame_of(self, record: int, key: Key) -> Frame:
+        """A store that was started afresh gives its ids to other parts, so the key must match too."""
+        if not self._rows("SELECT 1 FROM parts WHERE id = ? AND number = ? AND time = ?", record, *key):
+            raise ImageLost("its record has been deleted")
+        return self.frame(record)
+
+    def _ids_from(self, start: str, count: int) -> list[str]:
+        rows = self._rows("SELECT DISTINCT part_id FROM parts WHERE part_id >= ? ORDER BY 1 LIMIT ?", start, count)
+        return [found for (found,) in rows if found.startswith(start)]
+
+    def _entries(self, test: str, *values: object) -> list[Entry]:
+        rows = self._rows(f"SELECT {_COLUMNS} FROM parts WHERE {test}", *values)
+        return [
+            Entry((number, time), part_id, verdict, json, record, bool(has_image))
+            for record, number, time, part_id, verdict, json, has_image in rows
+        ]

@@ -1,0 +1,162 @@
+// One part's results, in place of the live view. It never covers the station's state or its alarms.
+
+import { ask } from "./ask.js";
+import { view } from "./viewer.js";
+import { $, clock, counted, date, element, grounds, joined, nameOf, put, putList, VERDICTS } from "./words.js";
+
+const PATIENCE_MS = 15000, REFRESH_MS = 2000, SHOWN_MS = 60000;
+
+// The open look-up: its `id`, the result that was `pressed`, the one `chosen`, and what was `found`.
+let current = null, station = { ready: false, rejects: 0 }, closing = null;
+export let opener = null;
+
+export function openPart(part, button) {
+  open({ id: part.part_id, pressed: part, chosen: part.key }, button);
+  $("found").focus({ preventScroll: true });
+}
+
+function close() {
+  if (!current) return;
+  const hadFocus = $("found").contains(document.activeElement) || document.activeElement === $("wanted");
+  current = null;
+  view(null);
+  $("wanted").value = "";
+  $("found").hidden = true;
+  $("line").hidden = false;
+  if (hadFocus) opener?.focus();
+  opener = null;
+}
+
+// What was found before a break in the news may no longer hold.
+export function forget() {
+  if (current) open({ ...current, found: null, isAsking: false });
+}
+
+// With each piece of news, because the part on show may have been rejected since.
+export function follow({ ready, counts }) {
+  station = { ready, rejects: counts.fail + counts.error };
+  if (!current) return;
+  if (current.rejects !== station.rejects || performance.now() > current.askedAt + REFRESH_MS) search(current);
+  show();
+}
+
+function open(lookUp, button = opener) {
+  [current, opener] = [lookUp, button];
+  $("line").hidden = true;
+  $("found").hidden = false;
+  if (!lookUp.isTyping) scrollTo(0, 0);
+  keepOpen();
+  show();
+  search(lookUp);
+}
+
+function keepOpen() {
+  clearTimeout(closing);
+  closing = setTimeout(close, SHOWN_MS); // left open, it would hide the line
+}
+
+async function search(lookUp) {
+  if (lookUp.id === null || lookUp.isTyping || lookUp.isAsking) return;
+  Object.assign(lookUp, { isAsking: true, rejects: station.rejects });
+  try {
+    lookUp.found = await (await ask(`find?id=${encodeURIComponent(lookUp.id)}`, PATIENCE_MS)).json();
+    lookUp.failed = false;
+  } catch {
+    Object.assign(lookUp, { found: null, failed: true });
+  }
+  Object.assign(lookUp, { isAsking: false, askedAt: performance.now() });
+  if (lookUp === current) show();
+}
+
+// The one that stands is first. A pressed reject is listed even if the station has forgotten it; a pass is not.
+function resultsOf({ id, pressed, found }) {
+  const parts = found?.parts ?? [];
+  if (!pressed || parts.some((part) => part.key === pressed.key)) return parts;
+  if (pressed.verdict === "pass" && id !== null) return parts.length ? [...parts, pressed] : [];
+  return parts[0]?.verdict === "fail" ? [...parts, pressed] : [pressed, ...parts];
+}
+
+function headline({ isTyping, failed, found }, standing) {
+  if (standing?.verdict === "pass" && !station.ready) return ["", "Passed earlier", "The station is not inspecting now."];
+  if (standing) return [standing.verdict, VERDICTS[standing.verdict], grounds(standing)];
+  if (isTyping) return ["", "…", "Press Enter or Find."];
+  if (failed) return ["error", "NO ANSWER", "The station did not answer. Trying again…"];
+  return found ? ["error", "NOT FOUND", "The station has no result for this id."] : ["", "…", "Looking it up…"];
+}
+
+function show() {
+  const { id, found } = current, parts = resultsOf(current), [standing] = parts;
+  const chosen = parts.find((part) => part.key === current.chosen) ?? standing;
+  const [tone, word, why] = headline(current, standing);
+  const { fail = 0, error = 0, pass = 0 } = found?.counts ?? {}, total = fail + error + pass;
+  const kinds = [fail && counted(fail, "fail", "fails"), error && counted(error, "error", "errors"), pass && counted(pass, "pass", "passes")];
+  $("standing").className = tone;
+  $("found").classList.toggle("bare", !standing);
+  put("found-verdict", word);
+  put("found-part", found?.part_id ?? id ?? nameOf(standing));
+  put("found-grounds", why);
+  put("found-counts", joined(standing && clock(standing.time), total > 1 && `${total} results: ${kinds.filter(Boolean).join(", ")}`));
+  put("caution", [standing?.backlog && "It was judged after the part had left the station.", found?.caution].filter(Boolean).join(" "));
+  put("unlisted", total > parts.length ? `and ${total - parts.length} more` : "");
+  putList("hints", found?.hints ?? [], (hint) => element("button", `Did you mean ${hint}?`, { onclick: () => lookUp(hint) }));
+  putList("matches", parts.length > 1 ? parts.map((part) => rowOf(part, standing)) : [], buttonOf);
+  for (const button of $("matches").children) button.ariaPressed = button.value === chosen.key;
+  putList("record", chosen ? recordOf(chosen) : [], ([name, value]) => [element("dt", name), element("dd", value)]);
+  view(chosen);
+}
+
+// A pass is only ever named in the headline, where it is the whole part's.
+function rowOf(part, standing) {
+  const isPass = part.verdict === "pass", overruled = isPass && standing.verdict !== "pass";
+  const outcome = isPass ? `No defect seen${overruled ? ", overruled" : ""}` : joined(VERDICTS[part.verdict], grounds(part));
+  return { key: part.key, tone: isPass ? "" : part.verdict, outcome, facts: joined(clock(part.time), part.camera) };
+}
+
+function buttonOf({ key, tone, outcome, facts }) {
+  const button = element("button", "", { value: key, className: tone });
+  button.append(element("span", outcome, { className: "outcome" }), element("span", facts));
+  button.addEventListener("click", () => {
+    current.chosen = key;
+    show();
+    $("viewer").scrollIntoView({ block: "nearest" });
+  });
+  return button;
+}
+
+function recordOf(part) {
+  const lines = {
+    Time: date(part.time), Camera: part.camera, Message: part.message, Label: part.label, Score: part.score?.toFixed(3),
+    Recipe: part.recipe, Bundle: part.bundle,
+  };
+  return Object.entries(lines).filter(([, value]) => value);
+}
+
+function lookUp(id) {
+  $("wanted").value = "";
+  open({ id });
+  $("found").focus({ preventScroll: true }); // which also puts a touch screen's keyboard away
+}
+
+function submit(event) {
+  event.preventDefault();
+  if ($("wanted").value.trim()) lookUp($("wanted").value);
+  else $("wanted").focus();
+}
+
+// A scanner is a keyboard, and cannot choose where the focus is.
+function takeKey(event) {
+  const inField = event.target === $("wanted"), isShortcut = event.metaKey || (event.ctrlKey && !event.getModifierState("AltGraph"));
+  if (event.key === "Escape") close();
+  else if (inField && event.key === "Tab" && !event.shiftKey && $("wanted").value.trim()) submit(event);
+  else if (!inField && !isShortcut && /^(\S|Dead)$/u.test(event.key)) {
+    $("wanted").value = "";
+    $("wanted").focus();
+  }
+}
+
+// From an id's first character, the verdict on show is of another part.
+$("wanted").addEventListener("input", () => open({ id: $("wanted").value, isTyping: true }));
+$("search").addEventListener("submit", submit);
+$("close").addEventListener("click", close);
+document.addEventListener("keydown", takeKey);
+for (const use of ["pointerdown", "keydown", "wheel"]) $("found").addEventListener(use, keepOpen, { passive: true });

@@ -1,0 +1,53 @@
+// Results in an operator's words. Users' text reaches the page only through textContent and fillText.
+
+export const VERDICTS = { pass: "✓ PASS", fail: "✕ FAIL", error: "! ERROR" };
+const REASONS = {
+  bad_frame: "Unreadable image", blank_frame: "Blank image", out_of_range: "Unfamiliar image",
+  deadline: "Too late", overload: "Too many parts", not_ready: "Station not ready", worker_fault: "Model failed",
+  non_finite: "No score", missing_frame: "No image arrived", bad_recipe: "Recipe not available",
+  wrong_scene: "Part not in view", torn_frame: "Incomplete image", repeated_frame: "Image of an earlier part",
+  id_conflict: "Two senders share this id",
+};
+
+export const $ = (id) => document.getElementById(id);
+export const element = (tag, textContent, more) => Object.assign(document.createElement(tag), { textContent }, more);
+
+export function put(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text;
+}
+
+// Rebuilds a list only when its items change, so that nothing is replaced under a finger.
+export function putList(id, items, build) {
+  const shown = JSON.stringify(items);
+  if ($(id).dataset.shown === shown) return;
+  $(id).dataset.shown = shown;
+  $(id).replaceChildren(...items.flatMap(build));
+}
+
+export const figure = (value, digits = 0) =>
+  value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+export const counted = (count, one, many) => `${figure(count)} ${count === 1 ? one : many}`;
+export const joined = (...texts) => texts.filter(Boolean).join(" · ");
+export const nameOf = (part) => part.part_id ?? "No part id";
+
+export function duration(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
+}
+
+export function date(seconds) {
+  return new Date(seconds * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+}
+
+// With the date, unless it is today.
+export function clock(seconds) {
+  const time = new Date(seconds * 1000);
+  if (time.toDateString() !== new Date().toDateString()) return date(seconds);
+  return time.toLocaleTimeString([], { hourCycle: "h23" });
+}
+
+export function grounds(part) {
+  if (part.verdict === "error") return REASONS[part.reason] ?? part.reason;
+  if (part.verdict === "pass") return part.label ?? (part.detections.length ? "Within limits" : "No defect");
+  return part.message ?? part.label ?? "Defect"; // the label alone would make a missing screw read as "screw"
+}
