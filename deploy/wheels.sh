@@ -16,10 +16,15 @@ rm -rf "$source/build/lib" # setuptools would pack modules that an earlier build
 "$python" -m pip wheel --quiet --no-deps --wheel-dir "$new" "$source"
 # pip takes no older glibc for granted, so each is named.
 platforms="$(seq -f "--platform=manylinux_2_%g_$arch" "${glibc#2.}" -1 17) --platform=manylinux2014_$arch"
+set -f # ALSO has brackets
+# ONNX Runtime is named, because the wheel does not ask for it when this machine has the build for GPUs.
 # tomli is for Python 3.10: pip reads markers as this Python would, whatever the target.
 "$python" -m pip download --quiet --only-binary=:all: --python-version "$version" $platforms --dest "$new" \
-    "$(echo "$new"/edge_inspection-*.whl)$extras" pip tomli
-echo "edge-inspection$extras" >"$new/requirements.txt"
+    "$(find "$new" -name 'edge_inspection-*.whl')$extras" onnxruntime pip tomli ${ALSO:-}
+set +f
+! ls "$new" | grep -q '^onnxruntime_gpu-' || rm "$new"/onnxruntime-*.whl # the two share their files
+wheels=$(ls "$new")
+echo "$wheels" | sed -E 's/^([^-]+)-([^-]+)-.*/\1==\2/' >"$new/requirements.txt"
 echo "Python $version, $arch, glibc $glibc or later" >"$new/target.txt"
 cp "$source/deploy/install.sh" "$new"
 

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import setuptools
 from installed import assert_the_demo_runs_and_the_units_install
 
 ROOT = Path(__file__).parents[1]
@@ -49,3 +50,14 @@ def test_the_wheel_runs_outside_the_checkout_without_pytorch(site, tmp_path):
     program = f"import edge.cli; assert edge.__file__.startswith({str(site)!r}); edge.cli.main()"
     environment = {**os.environ, "PYTHONPATH": f"{site}:{tmp_path}"}
     assert_the_demo_runs_and_the_units_install([sys.executable, "-c", program], tmp_path, environment)
+
+
+@pytest.mark.parametrize(("present", "asks"), [("onnxruntime", True), ("onnxruntime_gpu", False)])
+def test_onnx_runtime_for_the_cpu_is_not_required_beside_the_build_for_gpus(tmp_path, present, asks):
+    """slow_installs.py shows what pip makes of it."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    (next(tmp_path.glob("lib/*/site-packages")) / f"{present}-1.32.0.dist-info").mkdir()
+    program = "import runpy, setuptools; setuptools.setup = lambda **given: print(given); runpy.run_path('setup.py')"
+    environment = {"PYTHONPATH": str(Path(setuptools.__file__).parents[1])}
+    required = subprocess.check_output([tmp_path / "bin/python", "-c", program], cwd=ROOT, env=environment, text=True)
+    assert ("'numpy" in required, "'onnxruntime" in required) == (True, asks)

@@ -12,6 +12,7 @@ from edge.cli import options
 
 _PACKAGE = Path(__file__).parents[1]
 _COMMAND_IN_UNITS = "/usr/bin/env edge"
+_GROUPS_IN_UNITS = "SupplementaryGroups=video"
 _HIDDEN_FROM_THE_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 
 
@@ -33,7 +34,7 @@ def install(name: str | None, root: Path) -> None:
     instance = f"@{name}" if name else ""
     os.umask(0o022)  # the service runs as another user, and a hardened machine's mask would shut it out
     try:
-        _write_units(root / "etc/systemd/system", executable)
+        _write_units(root / "etc/systemd/system", executable, _has_group(root, "render"))
         _write_station(root / station.relative_to("/"), Path("/var/lib", f"edge-{name}" if name else "edge"))
     except PermissionError as error:
         raise options.Refusal(f"cannot write {error.filename}; run this command with sudo") from error
@@ -49,11 +50,19 @@ def install(name: str | None, root: Path) -> None:
     )
 
 
-def _write_units(folder: Path, executable: Path) -> None:
+def _has_group(root: Path, name: str) -> bool:
+    """systemd refuses to start a unit that names a group which does not exist."""
+    groups = root / "etc/group"
+    return groups.is_file() and f"\n{name}:" in "\n" + groups.read_text(errors="replace")
+
+
+def _write_units(folder: Path, executable: Path, has_render_group: bool) -> None:
     command = str(executable).replace("%", "%%")
     folder.mkdir(parents=True, exist_ok=True)
     for unit in sorted((_PACKAGE / "systemd").glob("*.service")):
         text = unit.read_text().replace(_COMMAND_IN_UNITS, f'"{command}"' if " " in command else command)
+        if has_render_group and "camera" not in unit.name:
+            text = text.replace(_GROUPS_IN_UNITS, f"{_GROUPS_IN_UNITS} render")
         (folder / unit.name).write_text(text)
         click.echo(f"wrote {folder / unit.name}")
 

@@ -20,6 +20,17 @@ def units(tmp_path_factory):
     return root / "etc/systemd/system"
 
 
+@pytest.mark.parametrize(
+    ("groups", "named"), [("video:x:44:\nrender:x:104:\n", "video render"), ("prerender:x:9:", "video")]
+)
+def test_the_station_joins_the_group_render_where_it_exists(tmp_path, groups, named):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / "etc/group").write_text(groups)
+    run("edge", "install", "--root", tmp_path)
+    for unit in ("edge.service", "edge@.service"):
+        assert f"\nSupplementaryGroups={named}\n" in (tmp_path / "etc/systemd/system" / unit).read_text()
+
+
 @pytest.fixture(params=["path", "abstract"])
 def manager(request, tmp_path):
     """The socket that systemd would listen on, and its name."""
