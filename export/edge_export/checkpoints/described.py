@@ -74,7 +74,8 @@ def _detector(model: torch.nn.Module, request: Request) -> Source:
     if rule.channels == 1:
         raise ExportError("--order is gray, but the network takes three channels; for a mono camera add --channels 1")
     spec = msgspec.structs.replace(source.preprocess, **request.given("fit", "interpolation"))
-    return dataclasses.replace(source, preprocess=spec, normalisation=rule, origin={"format": "torchvision"})
+    origin = {"format": "torchvision", **source.origin}
+    return dataclasses.replace(source, preprocess=spec, normalisation=rule, origin=origin)
 
 
 def _pix2pix(entry: str, state: State, request: Request) -> Source:

@@ -12,6 +12,7 @@ from torchvision.models.detection.image_list import ImageList
 
 from edge.imaging.preprocess import Fit, Preprocess
 from edge.tasks.priors import FasterRcnn, Grid, Ssd, grid_priors
+from edge_export.checkpoints.described import NOTES
 from edge_export.convert.tracing import run_module, to_onnx
 from edge_export.models import faster_rcnn
 from edge_export.source import ExportError, Normalisation, Source, first_line
@@ -111,4 +112,5 @@ def _faster_rcnn_source(model: Any, spec: Preprocess, rule: Normalisation) -> So
         proposals=original.proposals,
     )
     graph = faster_rcnn.FixedSize(model, spec.height, spec.width).graph()
-    return Source(graph, functools.partial(run_module, original), task, spec, rule)
+    origin = {NOTES: why} if (why := original.why_not_tensorrt()) else {}
+    return Source(graph, functools.partial(run_module, original), task, spec, rule, origin)

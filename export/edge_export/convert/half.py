@@ -17,6 +17,9 @@ from edge_export.convert.pixel_input import NORMALISED
 FLOAT, HALF = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
 SAFE_MAGNITUDE = 65504 / 8  # headroom for frames that the export did not see
 
+# TensorRT may add up an FP16 product's terms in FP16, which neither the emulation nor the CPU would show.
+_LONGEST_HALF_SUM = 16384
+
 _HEAVY = {"Conv", "ConvTranspose", "Gemm"}
 # These stay in the type that they are given. Anything else (norms, reductions, roots, divisions, softmax)
 # runs in FP32, and so does what follows it up to the next heavy layer. That covers squash and routing.
@@ -61,11 +64,20 @@ def to_half(model: onnx.ModelProto, feeds: Iterable[Feed]) -> onnx.ModelProto:
 
 
 def _suits_half(node: onnx.NodeProto, editor: Editor, halved: set[str]) -> bool:
+    if _terms(node, editor) > _LONGEST_HALF_SUM:
+        return False
     if node.op_type in _HEAVY:
         return NORMALISED not in node.output
     live = [name for name in node.input if name not in editor.constants and editor.types.get(name) == FLOAT]
     squares = node.op_type == "Mul" and node.input[0] == node.input[1]
     return node.op_type in _FOLLOWING and bool(live) and halved.issuperset(live) and not squares
+
+
+def _terms(node: onnx.NodeProto, editor: Editor) -> int:
+    """In each sum of a matrix product."""
+    if node.op_type not in ("Gemm", "MatMul") or not (shape := editor.shapes.get(node.input[0])):
+        return 0
+    return int(shape[0 if attribute(node, "transA") else -1])
 
 
 def _peak_magnitudes(model: onnx.ModelProto, feeds: Iterable[Feed]) -> dict[str, float]:

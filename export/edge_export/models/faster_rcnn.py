@@ -15,6 +15,7 @@ from edge.tasks.priors import FIXED_REGIONS, LARGEST_GROWTH, SAMPLED_ANCHORS
 from edge_export.convert.tracing import OPSET, to_onnx
 from edge_export.source import ExportError
 
+_LARGEST_TOP_K = 3840  # in TensorRT
 _OUTSIDE = -2.0
 """A place where grid_sample reads zero."""
 _LEVEL_SLACK = 1e-6
@@ -58,6 +59,14 @@ class Original(nn.Module):
         self.candidates = [min(count, model.rpn.pre_nms_top_n()) for count in self.counts]
         self.proposals: int = min(model.rpn.post_nms_top_n(), sum(self.candidates))
         self.eval()
+
+    def why_not_tensorrt(self) -> str | None:
+        if (most := max(*self.candidates, self.proposals)) <= _LARGEST_TOP_K:
+            return None
+        return (
+            f"TensorRT cannot build this model: it ranks {most} proposals at once, and the limit is {_LARGEST_TOP_K}. "
+            "Lower --arg rpn_pre_nms_top_n_test and rpn_post_nms_top_n_test, or use another back end"
+        )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         maps = self.model.backbone(functional.pad(pixels, self.padding))
@@ -122,7 +131,9 @@ class FixedSize(Original):
         for count, wanted in zip(self.counts, self.candidates, strict=True):
             strongest, rows = objectness[start : start + count].topk(wanted)
             level_scores.append(functional.pad(strongest.sigmoid(), (0, most - wanted), value=-1))
-            level_rows.append(functional.pad(rows + start, (0, most - wanted)))
+            level_rows.append(rows + start)
+            if wanted < most:  # ONNX Runtime cannot pad integers on a GPU
+                level_rows.append(rows.new_zeros(most - wanted))
             cut_offs += [strongest[-1:].sigmoid()] * (wanted < count)
             start += count
         scores, rows = torch.stack(level_scores), torch.cat(level_rows)
