@@ -58,12 +58,14 @@ demo-bundle: .venv/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml | $(BIN)/python
+.venv/.runtime: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-.venv/.dev: pyproject.toml | $(BIN)/python
+.venv/.dev: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e '.[dev]'
 	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/tritonserver \
 		'nvidia-pytriton==0.7.0; platform_machine == "x86_64" and sys_platform == "linux"'
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/onnxruntime-gpu \
+		'onnxruntime-gpu==1.32.0; sys_platform == "linux" and python_version >= "3.11"'
 	touch $@ .venv/.runtime

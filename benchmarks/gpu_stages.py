@@ -148,7 +148,7 @@ def without_an_engine(outputs: list[NDArray[np.float32]]) -> Inspector:
         sha256={},
     )
     bundle, runner = Bundle(Path(), manifest, "none"), _NoEngine(outputs)
-    loaded = runner, open_stages(bundle, "tensorrt", runner), "tensorrt", "fp16", None
+    loaded = runner, open_stages(bundle, "tensorrt", runner), "tensorrt", "fp16", None, None
     with mock.patch("edge.inspector.load", return_value=loaded):
         return Inspector(bundle)
 

@@ -44,7 +44,7 @@ class Inspector:
             raise EdgeError(f"the threshold is {threshold}; it must be between 0 and 1")
         self.task = msgspec.structs.replace(manifest.task, threshold=threshold or manifest.task.threshold)
         loaded = load(self.bundle, backend, precision, threads, server)
-        runner, self._stages, self.backend, self.precision, self.agreement = loaded
+        runner, self._stages, self.backend, self.precision, self.agreement, self.missed_gpu = loaded
         self.device = runner.device
         self.overlaps = self._stages.overlaps
         """Whether `inspect` makes use of `upcoming`."""

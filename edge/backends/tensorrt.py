@@ -10,7 +10,7 @@ import onnx
 from edge.backends import Precision
 from edge.errors import BackendError
 from edge.gpu import cuda, engines
-from edge.gpu.runner import DeviceRunner, Port
+from edge.gpu.runner import DeviceRunner, Port, why_not_capturable
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +25,12 @@ class Runner(DeviceRunner):
             self._engine = self._load(trt, graph)
             self._context = self._engine.create_execution_context()
             self._check(self._context is not None, "make an execution context")
-            self._bind(trt, onnx.load_model_from_string(graph).graph)
+            self._bind(trt, model := onnx.load_model_from_string(graph).graph)
             self.run()  # TensorRT finishes setting up on its first run, which therefore cannot be captured
-            self.capturable = self._can_capture()
+            why = why_not_capturable(model) or self._try_to_capture()
+        self.capturable = not why
+        if why:
+            log.warning("TensorRT launches the model layer by layer: %s", why)
 
     def enqueue(self) -> None:
         self._check(self._context.execute_async_v3(self.stream.ptr), "run the engine")
@@ -63,13 +66,13 @@ class Runner(DeviceRunner):
         for name, array in (*self.device_inputs.items(), *zip(outputs, self.device_outputs, strict=True)):
             self._check(self._context.set_tensor_address(name, array.data.ptr), f"bind {name}")
 
-    def _can_capture(self) -> bool:
+    def _try_to_capture(self) -> str | None:
+        """Why it failed, if it did."""
         try:
             cuda.capture(self.stream, self.enqueue)
         except (BackendError, *cuda.FAULTS) as error:
-            log.warning("the engine cannot be part of a CUDA graph, so it is launched layer by layer: %s", error)
-            return False
-        return True
+            return f"it cannot be part of a CUDA graph ({error})"
+        return None
 
     def _check(self, succeeded: bool, attempt: str) -> None:
         """TensorRT raises nothing: it logs, and leaves the last frame's outputs where they were."""

@@ -34,14 +34,24 @@ def describe_machine() -> Iterator[str]:
 
 
 def try_backends(bundle: Bundle, server: str | None = None) -> Iterator[tuple[bool, str]]:
-    """For each back end and precision, in the order that `auto` tries them: whether it serves, and a line on it."""
+    """For each back end and precision: whether it serves, and a line on it, which marks the one that `auto` takes."""
+    auto = _choice_of_auto(bundle)
     for backend, precisions in PRECISIONS.items():
         for precision in precisions if backend != REMOTE or server else ():
             try:
-                yield True, f"{backend:16} {precision:4}  {_try(bundle, backend, precision, server)}"
+                mark = "  <- auto" * ((backend, precision) == auto)
+                yield True, f"{backend:16} {precision:4}  {_try(bundle, backend, precision, server)}{mark}"
             except BackendError as error:
                 reason = " ".join(str(error).partition(f"{precision}: ")[2].split())
                 yield False, f"{backend:16} {precision:4}  unusable: {reason}"
+
+
+def _choice_of_auto(bundle: Bundle) -> tuple[BackendName, Precision] | None:
+    try:
+        with Inspector(bundle) as inspector:
+            return inspector.backend, inspector.precision
+    except BackendError:
+        return None
 
 
 def _try(bundle: Bundle, backend: BackendName, precision: Precision, server: str | None) -> str:

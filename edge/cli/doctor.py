@@ -13,7 +13,6 @@ from edge.cli import options
 def doctor(bundle: Path | None, triton: str | None) -> None:
     """Show what is installed and usable; with BUNDLE, parity and latency on each back end."""
     from edge import demo
-    from edge.backends import REMOTE
     from edge.bench.doctor import describe_machine, try_backends
     from edge.bundle import Bundle
 
@@ -23,8 +22,7 @@ def doctor(bundle: Path | None, triton: str | None) -> None:
     click.echo(f"Bundle     {bundle or 'the demo'} ({opened.id})")
     any_serves = False
     for serves, line in try_backends(opened, triton):
-        is_auto = serves and not any_serves and not line.startswith(REMOTE)
-        click.echo(f"  {line}" + ("  <- auto" if is_auto else ""))
+        click.echo(f"  {line}")
         any_serves |= serves
     if not any_serves:
         raise options.Refusal("no back end can run this bundle")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from edge.config import Station
 from edge.control import Recipes
 from edge.daemon.choice import Book, Saver, book_of, starting_choice
+from edge.daemon.lost_gpu import GpuWatch
 from edge.daemon.messages import Version
 from edge.daemon.supervisor import Supervisor
 from edge.errors import EdgeError, FrameError
@@ -49,13 +50,14 @@ class Changeover:
         self._switch: _Switch | None = None
         self._faults: dict[str | None, tuple[float, str]] = {}
         self._saver = Saver(station.state_dir, self._choice)
+        self._gpu = GpuWatch(station.state_dir)
 
     @property
     def loading(self) -> str | None:
         return self._switch.target.version.name if self._switch else None
 
     def alarms(self) -> dict[str, str]:
-        alarms = {}
+        alarms = self._gpu.alarms(worker.loaded for worker in self.workers)
         if self._faults:
             alarms["recipe_unusable"] = " ".join(f"{why[0].upper()}{why[1:]}." for _, why in self._faults.values())
         if self._saver.fault:

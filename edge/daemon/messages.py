@@ -26,6 +26,8 @@ class Model(msgspec.Struct, frozen=True):
     backend: str
     precision: str
     device: str
+    missed_gpu: str | None = None
+    """Why `auto` could not use a GPU."""
 
     def __str__(self) -> str:
         return f"bundle {self.bundle} on {self.backend} {self.precision} ({self.device})"

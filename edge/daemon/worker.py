@@ -69,7 +69,8 @@ def load(assignment: Assignment) -> tuple[RecipeInspector, Loaded]:
         )
         _warm_up(inspector)
         bundles[path] = bundle
-        models.append(Model(bundle.id, inspector.backend, inspector.precision, inspector.device))
+        missed_gpu = choice.missed_gpu if isinstance(choice, Model) else inspector.missed_gpu
+        models.append(Model(bundle.id, inspector.backend, inspector.precision, inspector.device, missed_gpu))
         return inspector
 
     settings = Recipe.model_validate_json(version.definition)

@@ -22,7 +22,8 @@ Size = int | tuple[int, ...]
 
 FAULTS = (RuntimeError, MemoryError)
 """CuPy's errors, from the runtime, the driver, NVRTC, cuFFT and its memory pool, share no narrower base class."""
-_capturing = threading.Lock()
+capturing = threading.Lock()
+"""Held during a capture, and by whatever would spoil another thread's."""
 
 
 class Kernel:
@@ -85,7 +86,7 @@ def fill(array: DeviceArray, byte: int = 0) -> None:
 
 def capture(stream: Any, enqueue: Callable[[], object]) -> Any:
     """What `enqueue` puts on the stream, as a graph. It must not allocate or wait, and its arrays must be kept."""
-    with _capturing, stream:
+    with capturing, stream:
         stream.begin_capture()
         try:
             enqueue()
@@ -97,8 +98,8 @@ def capture(stream: Any, enqueue: Callable[[], object]) -> Any:
 
 
 def wait_for_device() -> None:
-    """For all streams. That would spoil another thread's capture, so it waits for that too."""
-    with _capturing:
+    """For all streams."""
+    with capturing:
         runtime.deviceSynchronize()
 
 

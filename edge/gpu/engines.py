@@ -14,8 +14,9 @@ from edge.cache import cache_directory
 from edge.errors import BackendError
 from edge.gpu.device import driver_version, find_gpu
 
+NO_TENSORRT = "neither TensorRT nor TensorRT-RTX is installed; see docs/gpu-install.md"
 _OLDEST = (10, 3)
-_BUILD_OPTIONS = "strongly typed, no TF32"
+_BUILD_OPTIONS = "strongly typed, no TF32, no allocation while it runs"
 _TURING = "7.5"
 _DIGEST_BYTES = 32
 
@@ -28,7 +29,7 @@ def import_tensorrt() -> ModuleType:
         raise BackendError(
             "TensorRT builds only on a machine with an NVIDIA GPU and driver, and none was found"
             if full
-            else "neither TensorRT nor TensorRT-RTX is installed; see docs/gpu-install.md"
+            else NO_TENSORRT
         )
     try:
         trt = importlib.import_module(name)
@@ -83,9 +84,11 @@ def build_engine(trt: ModuleType, graph: bytes) -> bytes:
         raise BackendError(f"TensorRT {trt.__version__} cannot read the graph: {causes}")
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and would round f32 to ten bits
-    if trt.__name__ == "tensorrt_rtx" and (gpu := find_gpu()) and gpu.capability == _TURING:
-        config.num_compute_capabilities = 1  # its engines leave this one out unless it is named
-        config.set_compute_capability(trt.ComputeCapability.SM75, 0)
+    if trt.__name__ == "tensorrt_rtx":
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or its engines cannot be captured
+        if (gpu := find_gpu()) and gpu.capability == _TURING:
+            config.num_compute_capabilities = 1  # its engines leave this one out unless it is named
+            config.set_compute_capability(trt.ComputeCapability.SM75, 0)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise BackendError(f"TensorRT {trt.__version__} cannot build the engine: {logger.take()}")

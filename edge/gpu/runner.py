@@ -2,10 +2,12 @@
 
 import abc
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import cupy
 import numpy as np
+import onnx
 from numpy.typing import DTypeLike, NDArray
 
 from edge.errors import BackendError
@@ -13,6 +15,13 @@ from edge.gpu import cuda
 from edge.gpu.device import find_gpu
 
 Port = tuple[tuple[int, ...], DTypeLike]
+_NAN_BYTE = 0xFF
+
+
+def why_not_capturable(graph: onnx.GraphProto) -> str | None:
+    """Neither TensorRT nor ONNX Runtime captures control flow: the host decides each step of it."""
+    kind = next((node.op_type for node in graph.node if node.op_type in ("Loop", "If", "Scan")), None)
+    return kind and f"a CUDA graph cannot hold its {kind}"
 
 
 class DeviceRunner(abc.ABC):
@@ -48,16 +57,25 @@ class DeviceRunner(abc.ABC):
     def enqueue(self) -> None:
         """The model, on `stream`. Raises BackendError."""
 
+    def spoil_outputs(self) -> None:
+        """With NaN, so that a model which fails without a word cannot leave the last frame's outputs."""
+        for output in self.device_outputs:
+            cuda.fill(output, _NAN_BYTE)
+
     def download(self) -> None:
         for host, device in zip(self.outputs, self.device_outputs, strict=True):
             cuda.copy(host, device)
 
     def run(self) -> list[NDArray[np.float32]]:
+        return self.run_with(self.enqueue)
+
+    def run_with(self, enqueue: Callable[[], None]) -> list[NDArray[np.float32]]:
         with cuda.reporting_faults(), self.stream:
             try:
                 for name, values in self.inputs.items():
                     cuda.copy(self.device_inputs[name], values)
-                self.enqueue()
+                self.spoil_outputs()
+                enqueue()
                 self.download()
             finally:  # no copy may outlive its buffers
                 self.stream.synchronize()

@@ -223,7 +223,7 @@ class DeviceStages:
         after = self._compaction or self._runner.download, self._send_report
         if self._runner.capturable:
             return [self._graph(before, self._runner.enqueue, *after)]
-        return [self._graph(before), self._runner.enqueue, self._graph(*after)]
+        return [self._graph(before, self._runner.spoil_outputs), self._runner.enqueue, self._graph(*after)]
 
     def _graph(self, *steps: Step) -> Step:
         return cast(Step, cuda.capture(self._stream, lambda: [step() for step in steps]).launch)

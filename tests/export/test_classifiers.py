@@ -12,8 +12,8 @@ import pytest
 import safetensors.torch
 import torch
 from click.testing import CliRunner
+from gpu_rules import assert_gpus_take
 from spotted import draw, write_classes
-from tensorrt_rules import assert_tensorrt_takes
 
 from edge import EdgeError, Inspector
 from edge.bundle import Bundle
@@ -70,7 +70,7 @@ def assert_finds_spots(bundle):
 
 
 def assert_builds(bundle):
-    assert_tensorrt_takes(bundle)
+    assert_gpus_take(bundle)
     assert engines.build_engine(engines.import_tensorrt(), Bundle.open(bundle).graph("fp16"))
 
 

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 import yolov5_checkpoints
+from gpu_rules import assert_gpus_take
 from helpers import run
-from tensorrt_rules import assert_tensorrt_takes
 
 from edge import Inspector
 from edge.bundle import Bundle
@@ -106,7 +106,7 @@ def test_each_yolov5_family_builds_an_engine_into_the_cache(export, tmp_path, fa
     else:
         checkpoint = getattr(yolov5_checkpoints, f"save_tiny_{family}")(tmp_path / "best.pt")
     export(checkpoint, tmp_path / "b", *(("--fit", "stretch") if family == "classifier" else ()))
-    assert_tensorrt_takes(tmp_path / "b")
+    assert_gpus_take(tmp_path / "b")
     run("edge", "build", tmp_path / "b", env={"CACHE_DIRECTORY": str(tmp_path / "cache")})
     (engine,) = (tmp_path / "cache" / "engines").iterdir()
     assert engine.stat().st_size > 10_000

@@ -5,8 +5,8 @@ import own_models
 import PIL.Image
 import pytest
 import torch
+from gpu_rules import assert_gpus_take
 from helpers import run
-from tensorrt_rules import assert_tensorrt_takes
 from torchvision import transforms
 
 from edge import Inspector
@@ -48,7 +48,7 @@ def test_a_capsule_network_from_an_import_path(export, weights, tmp_path):
     in_half = {node.op_type for node in half.graph.node if types[node.output[0]] == onnx.TensorProto.FLOAT16}
     assert "Conv" in in_half
     assert not in_half & {"ReduceSum", "Sqrt", "Div", "Softmax", "Pow", "MatMul"}
-    assert_tensorrt_takes(tmp_path / "b")
+    assert_gpus_take(tmp_path / "b")
     assert "fp16" in run("edge", "build", tmp_path / "b", "-o", tmp_path / "engine").stdout
 
 

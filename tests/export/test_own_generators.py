@@ -6,8 +6,8 @@ import own_generators
 import pytest
 import spotted
 import torch
+from gpu_rules import assert_gpus_take
 from helpers import run
-from tensorrt_rules import assert_tensorrt_takes
 
 from edge import Frame, Inspector
 from edge.bundle import Bundle
@@ -68,7 +68,7 @@ def test_a_pair_in_one_bundle_repairs_as_the_original_and_makes_defects(export, 
     expected = (127.5 * (original.train()(PLANES)[0] + 1)).detach().permute(1, 2, 0).numpy()[..., ::-1]
     assert np.abs(drawn - expected).max() < 0.6
     assert Bundle.open(tmp_path / "b").p2n().manifest.origin["model"] == "unet_32 with batch norm"
-    assert_tensorrt_takes(tmp_path / "b")
+    assert_gpus_take(tmp_path / "b")
     assert "fp16" in run("edge", "build", tmp_path / "b", "-o", tmp_path / "engine").stdout
 
 

@@ -6,8 +6,8 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision_models
+from gpu_rules import assert_gpus_take
 from helpers import run
-from tensorrt_rules import assert_tensorrt_takes
 from torchvision import models
 from torchvision.models import detection
 from torchvision.ops import FrozenBatchNorm2d
@@ -16,6 +16,7 @@ from torchvision_models import as_tensor, picture
 from edge import Inspector
 from edge.backends import open_backend
 from edge.errors import BackendError
+from edge_export.checkpoints.torchvision_detector import detector_source
 from edge_export.convert.tracing import run_module
 from edge_export.models.faster_rcnn import Original
 from edge_export.models.torchvision_detectors import build
@@ -77,8 +78,16 @@ def test_the_fixed_size_graph_keeps_torchvisions_proposals(exported):
 
 
 def test_tensorrt_builds_it(exported):
-    assert_tensorrt_takes(exported[1] / "b")
+    assert_gpus_take(exported[1] / "b")
     assert "f32" in run("edge", "build", exported[1] / "b", "-o", exported[1] / "engine", "--precision", "f32").stdout
+
+
+@pytest.mark.parametrize(("count", "warned"), [(3840, False), (3841, True)])
+def test_the_export_says_when_there_are_too_many_proposals_for_tensorrt(count, warned, monkeypatch):
+    monkeypatch.setattr("edge_export.models.faster_rcnn.FixedSize.graph", lambda self: None)
+    model = detection.fasterrcnn_mobilenet_v3_large_fpn(weights_backbone=None, rpn_pre_nms_top_n_test=count).eval()
+    notes = detector_source(model, (544, 544), []).origin.get("notes", "")
+    assert (f"it ranks {count} proposals at once, and the limit is 3840" in notes) == warned
 
 
 def test_its_own_boxes_as_labels_give_full_marks(exported):

@@ -5,9 +5,9 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from gpu_rules import assert_gpus_take
 from helpers import run
 from spotted import write_classes
-from tensorrt_rules import assert_tensorrt_takes
 
 from edge import EdgeError, Inspector
 from edge.evaluation.records import Evaluation, Figures
@@ -48,7 +48,7 @@ def test_its_checkpoint_exports_again_with_int8(trained, export, tmp_path):
 
 
 def test_its_bundle_builds_an_engine(trained, tmp_path):
-    assert_tensorrt_takes(trained[0] / "b")
+    assert_gpus_take(trained[0] / "b")
     run("edge", "build", trained[0] / "b", "-o", tmp_path / "model.engine")
     assert (tmp_path / "model.engine").stat().st_size > 10_000
 

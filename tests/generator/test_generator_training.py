@@ -9,9 +9,9 @@ import safetensors.torch
 import timm
 import torch
 from click.testing import CliRunner
+from gpu_rules import assert_gpus_take
 from helpers import command, run
 from spotted import write_classes
-from tensorrt_rules import assert_tensorrt_takes
 
 from edge.bundle import Bundle
 from edge.gpu.engines import build_engine, import_tensorrt
@@ -191,6 +191,6 @@ def test_two_processes_train_one_bundle_that_tensorrt_builds(spots, tmp_path):
     assert bundle.manifest.origin["perceptual"] == "none"
     graphs = [direction.graph("fp16") for direction in (bundle, bundle.p2n())]
     for graph in graphs:
-        assert_tensorrt_takes(onnx.load_from_string(graph))
+        assert_gpus_take(onnx.load_from_string(graph))
     pytest.importorskip("tensorrt_rtx")
     assert all(build_engine(import_tensorrt(), graph) for graph in graphs)

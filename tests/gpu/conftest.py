@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 from gpu.check import tensorrt_for
 
-from edge.gpu import device, engines
+from edge.gpu import device, engines, speed
 
 DOUBLES = Path(__file__).with_name("doubles")
+WITH_DOUBLES = os.pathsep.join(filter(None, [str(DOUBLES), os.environ.get("PYTHONPATH")]))
+"""PYTHONPATH for a process that should run on them."""
 REAL = device.find_gpu() is not None and importlib.util.find_spec("cupy") is not None
 
 
@@ -37,6 +39,8 @@ def gpu(tmp_path_factory):
     cache = Path(os.environ.get("EDGE_TEST_ENGINES") or tmp_path_factory.mktemp("cache"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engines, "cache_directory", lambda: cache)
+        patch.setattr(speed, "cache_directory", lambda: cache)
+        patch.setattr(speed, "is_faster", lambda challenger, holder: True)  # so `auto` takes the GPU
         if not REAL:
             patch.setattr(device, "ask_driver", lambda: device.Gpu("Pretended GPU", "9.0"))
         if ENGINE_STANDS_IN:

@@ -1,4 +1,4 @@
-"""The TensorRT and ONNX Runtime runners: the engine cache, every status, and what they refuse."""
+"""The TensorRT runner: the engine cache, every status, and what it refuses."""
 
 import logging
 import shutil
@@ -9,7 +9,6 @@ import cupy
 import handmade
 import numpy as np
 import onnx
-import onnxruntime as ort
 import pytest
 from handmade import scene
 
@@ -20,7 +19,6 @@ from edge.gpu import device, engines
 from edge.imaging.preprocess import Preprocess
 
 GOOD, BAD = scene((64, 64)), scene((64, 64), spots=2)
-HAS_CUDA_PROVIDER = "CUDAExecutionProvider" in ort.get_available_providers()
 
 
 @pytest.fixture(scope="module")
@@ -131,64 +129,6 @@ def test_a_gpu_runner_also_takes_host_tensors(gpu, bundle):
         runner.inputs["pixels"][0, ..., 0] = BAD
         outputs.append(np.concatenate([output.ravel() for output in runner.run()]))
     np.testing.assert_allclose(*outputs, atol=1e-3)
-
-
-@pytest.fixture
-def cuda_provider(gpu, monkeypatch):
-    """Where there is none: the real session and bindings on the CPU, with runs put on the pretended stream."""
-    if HAS_CUDA_PROVIDER and not hasattr(cupy, "_machine"):
-        return None
-    if not hasattr(cupy, "_machine"):
-        pytest.skip("onnxruntime-gpu is not installed")
-    real = ort.InferenceSession
-
-    class Binding(ort.IOBinding):
-        def bind_input(self, name, device_type, *more):
-            super().bind_input(name, {"cuda": "cpu"}[device_type], *more)
-
-        def bind_output(self, name, device_type, *more):
-            super().bind_output(name, {"cuda": "cpu"}[device_type], *more)
-
-    class Session(real):
-        loads = True
-
-        def __init__(self, graph, options, providers, enable_fallback):
-            assert options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1"
-            self.stream = cupy.cuda.stream.streams[int(providers[0][1]["user_compute_stream"])]
-            super().__init__(graph, providers=["CPUExecutionProvider"], enable_fallback=enable_fallback)
-
-        def get_providers(self):
-            return ["CUDAExecutionProvider"] * self.loads + ["CPUExecutionProvider"]
-
-        def io_binding(self):
-            return Binding(self)
-
-        def run_with_iobinding(self, iobinding, run_options):
-            assert not self.stream.is_capturing()
-            self.stream._enqueue(lambda: real.run_with_iobinding(self, iobinding, run_options))
-
-    monkeypatch.setattr(ort, "get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"])
-    monkeypatch.setattr(ort, "preload_dlls", lambda: None)
-    monkeypatch.setattr(ort, "InferenceSession", Session)
-    return Session
-
-
-def test_onnx_runtime_serves_on_the_devices_buffers(cuda_provider, bundle, demo_bundle, parts):
-    assert_serves(bundle, "onnxruntime-cuda")
-    with Inspector(demo_bundle, "onnxruntime-cuda") as inspector:
-        assert [inspector.inspect(image).verdict for image in (parts.good[0], parts.bad[0])] == ["pass", "fail"]
-
-
-def test_onnx_runtime_is_refused_when_its_provider_fell_back_to_the_cpu(machine, cuda_provider, bundle):
-    cuda_provider.loads = False
-    with pytest.raises(EdgeError, match="would run on the CPU"):
-        Inspector(bundle, "onnxruntime-cuda")
-
-
-@pytest.mark.skipif(HAS_CUDA_PROVIDER, reason="onnxruntime-gpu is installed")
-def test_onnx_runtime_for_the_cpu_is_not_taken_for_the_gpus(gpu, bundle):
-    with pytest.raises(EdgeError, match="install onnxruntime-gpu"):
-        Inspector(bundle, "onnxruntime-cuda")
 
 
 def test_the_pytorch_stand_in_computes_these_tests_graphs(trt, bundle, demo_bundle, parts):

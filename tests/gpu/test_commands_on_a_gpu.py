@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from gpu.conftest import WITH_DOUBLES
 from helpers import run
 
 ROOT = Path(__file__).parents[2]
@@ -15,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 @pytest.fixture
 def environment(machine, tmp_path):
-    return {"PYTHONPATH": str(Path(__file__).with_name("doubles")), "CACHE_DIRECTORY": str(tmp_path)}
+    return {"PYTHONPATH": WITH_DOUBLES, "CACHE_DIRECTORY": str(tmp_path)}
 
 
 def test_an_engine_from_edge_build_serves_without_another_build(environment, demo_bundle, parts_folder):
@@ -32,6 +33,12 @@ def test_doctor_reports_each_back_end(environment, demo_bundle):
     assert re.search(r"onnxruntime-cuda f32 +unusable: .*onnxruntime-gpu", report)
 
 
+def test_doctor_marks_the_cpu_where_auto_finds_it_faster(environment, demo_bundle):
+    report = run("edge", "doctor", demo_bundle, env={**environment, "EDGE_TEST_DOUBLES": "slow"}).stdout
+    (chosen,) = re.findall(r"(\S+) +\w+ +ok .*<- auto", report)
+    assert (chosen in ("openvino", "onnxruntime"), "tensorrt         fp16  ok" in report) == (True, True)
+
+
 def test_the_timings_script_runs_and_agrees_with_its_peers_without_the_daemons_libraries(machine):
     script = """
 import runpy, sys
@@ -41,7 +48,7 @@ runpy.run_path("benchmarks/gpu_stages.py", run_name="__main__")
 """
     environment = {
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(str(ROOT / name) for name in ("tests/gpu/doubles", "tests")),
+        "PYTHONPATH": os.pathsep.join([WITH_DOUBLES, str(ROOT / "tests")]),
     }
     report = subprocess.check_output([sys.executable, "-c", script, "--rounds=1"], cwd=ROOT, env=environment, text=True)
     assert len(re.findall("target 0", report)) == 5

@@ -1,7 +1,7 @@
 """The daemon on a GPU."""
 
 import pytest
-from gpu.conftest import DOUBLES, ENGINE_STANDS_IN, REAL
+from gpu.conftest import DOUBLES, ENGINE_STANDS_IN, REAL, WITH_DOUBLES
 
 from edge.gpu.device import find_gpu
 
@@ -16,12 +16,12 @@ def station(start, tmp_path, monkeypatch):
     env = {"CACHE_DIRECTORY": str(tmp_path / "cache")}
     if not REAL:
         monkeypatch.syspath_prepend(DOUBLES)  # the station inherits this process's path
-        env["PYTHONPATH"] = str(DOUBLES)
+        env["PYTHONPATH"] = WITH_DOUBLES
     elif ENGINE_STANDS_IN:
         (tmp_path / "engine").mkdir()
         (tmp_path / "engine" / "tensorrt").symlink_to(DOUBLES / "tensorrt")
         monkeypatch.syspath_prepend(tmp_path / "engine")
-    return start("deadline_ms = 60000\n[limits]\nhang_ms = 60000", env=env)
+    return start('backend = "tensorrt"\ndeadline_ms = 60000\n[limits]\nhang_ms = 60000', env=env)
 
 
 def test_frames_uploaded_ahead_get_their_own_verdicts(station, parts):

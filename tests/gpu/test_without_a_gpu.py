@@ -14,8 +14,8 @@ from pathlib import Path
 import onnx
 import pytest
 from gpu.check import kernels_of
+from gpu_rules import assert_tensorrt_takes
 from helpers import run
-from tensorrt_rules import assert_tensorrt_takes
 
 from edge.bundle import Bundle
 from edge.gpu import device, engines, sources
@@ -109,11 +109,12 @@ def test_the_tensorrt_double_has_the_bindings_names_and_parameters(trt, package,
 
 @pytest.mark.filterwarnings("ignore:Use del obj")  # said of any subclass
 @pytest.mark.parametrize(("capability", "named"), [("7.5", ["SM75"]), ("8.9", [])])
-def test_tensorrt_rtx_is_told_to_build_for_turing(demo_bundle, monkeypatch, capability, named):
+def test_tensorrt_rtx_is_told_to_build_for_capture_and_for_turing(demo_bundle, monkeypatch, capability, named):
     rtx, targets = pytest.importorskip("tensorrt_rtx"), []
 
     class Builder(rtx.Builder):
         def build_serialized_network(self, network, config):
+            assert config.get_flag(rtx.BuilderFlag.REQUIRE_USER_ALLOCATION)
             targets.extend(config.get_compute_capability(at).name for at in range(config.num_compute_capabilities))
             return super().build_serialized_network(network, config)
 
@@ -165,8 +166,8 @@ def test_edge_build_says_that_an_engine_built_without_a_gpu_serves_no_station(ma
 
 
 def test_the_demos_graphs_keep_to_what_the_oldest_tensorrt_takes(demo_bundle):
-    assert_tensorrt_takes(demo_bundle)
-    graph = onnx.load_from_string(Bundle.open(demo_bundle).graph("f32"))
+    for precision in ("fp16", "f32"):
+        assert_tensorrt_takes(graph := onnx.load_from_string(Bundle.open(demo_bundle).graph(precision)))
     graph.graph.node[-1].op_type = "DFT"
     with pytest.raises(AssertionError, match="DFT"):
         assert_tensorrt_takes(graph)

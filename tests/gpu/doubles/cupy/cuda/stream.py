@@ -93,6 +93,8 @@ class Stream(_Pollable):
         State.capture, self._tail = _Capture(self), []
 
     def end_capture(self):
+        if not State.capture:
+            raise CUDARuntimeError("cudaErrorIllegalState: the stream is not capturing")
         capture, State.capture = State.capture, None
         joined, stack = set(), list(self._tail)
         while stack:
