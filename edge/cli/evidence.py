@@ -11,6 +11,7 @@ import click
 from edge.cli import options
 
 _VERDICTS = click.Choice(["pass", "fail", "error"], case_sensitive=False)
+_GAPS_SHOWN = 20
 
 store_argument = click.argument("place", metavar="STORE", type=options.PATH)
 
@@ -62,10 +63,18 @@ def find(place: Path, part_id: str, save: Path | None, as_json: bool) -> None:
             result = record.result
             if as_json:
                 stored = {"record": record.id, "time": record.local_time, "image": record.has_image}
-                click.echo(json.dumps(stored | result.to_dict()))
+                decided_by = dict.fromkeys(("threshold", "rules", "recipe_hash"))
+                if criteria := record.criteria:
+                    decided_by = {
+                        "threshold": criteria.threshold,
+                        "rules": criteria.rules,
+                        "recipe_hash": criteria.hash,
+                    }
+                click.echo(json.dumps(stored | result.to_dict() | decided_by))
             else:
                 facts = {"record": record.id, "camera": result.camera, "recipe": result.recipe, "bundle": result.bundle}
                 known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)
+                known += f", {record.criteria}" if record.criteria else ""
                 print_result(result, f"{record.local_time} ({known}, {'with' if record.has_image else 'no'} image)")
             if save and record.has_image:
                 from edge.evidence.pictures import save_image
@@ -127,14 +136,40 @@ def dataset(place: Path, output: Path, **selection: Any) -> None:
 
 @evidence.command(cls=options.Command)
 @store_argument
-@options.json_option
-def totals(place: Path, as_json: bool) -> None:
-    """Count what was recorded, what could not be, and what has been pruned."""
-    import json
+@click.argument("recipe_hash", metavar="[HASH]", default="")
+def recipe(place: Path, recipe_hash: str) -> None:
+    """Show the recipe that a record's hash stands for, as JSON, or list every recipe that judged a part.
 
+    The start of a hash is enough. Exits with 1 when there is none.
+    """
+    import msgspec
+
+    from edge.cli.output import printable
     from edge.evidence import Store
 
+    start = recipe_hash.strip().removeprefix("'").lower()  # as copied from a table
     with Store(place) as store:
-        counts = store.totals()
-    lines = (f"{count:>12}  {event.replace('_', ' ')}" for event, count in counts.items())
+        found = [criteria for criteria in store.recipes() if criteria.hash.startswith(start)]
+    for criteria in found:
+        click.echo(msgspec.json.format(msgspec.json.encode(criteria), indent=2 if start else 0))
+    if not found:
+        click.echo(f"no recipe {f'{recipe_hash!r} ' * bool(start)}in {printable(str(store.folder))}", err=True)
+        sys.exit(1)
+
+
+@evidence.command(cls=options.Command)
+@store_argument
+@options.json_option
+def totals(place: Path, as_json: bool) -> None:
+    """Count what was recorded, what could not be, and what has been pruned, and list the latest gaps."""
+    import json
+
+    from edge.evidence.reading import Store, local_time
+
+    with Store(place) as store:
+        counts, gaps = store.totals(), store.gaps()[-_GAPS_SHOWN:]
+    lines = [f"{count:>12}  {event.replace('_', ' ')}" for event, count in counts.items()]
+    for since, until, parts in gaps:
+        loss = f"{parts} part(s) are missing" if parts else "the station was killed or lost power"
+        lines.append(f"between {local_time(since)} and {local_time(until)}, {loss}")
     click.echo(json.dumps(counts) if as_json else "\n".join(lines))

@@ -20,18 +20,23 @@ from edge.config import Station
 from edge.criteria import Criteria
 from edge.daemon.messages import Job
 from edge.daemon.process import signals_blocked, spawn
-from edge.daemon.sink_host import Counts, Entry, Times
+from edge.daemon.sink_host import Entry, Times
 from edge.errors import EdgeError
 from edge.sinks import Report, State
 
 log = logging.getLogger(__name__)
 
 _QUEUE_PARTS = 50_000
-_BATCH_PARTS, _BATCH_BYTES = 1000, 16 * MEGABYTE
+BATCH_PARTS, _BATCH_BYTES = 1000, 16 * MEGABYTE
+_LATEST_IMAGES = {"pass": 1, "fail": 2, "error": 2}
 _RESTART_PAUSE_S = 1.0
 _OPENING_S = 60.0
-_LOSS_ALARM_S = 60.0
+LOSS_ALARM_S = 60.0
 _decode_report = msgspec.msgpack.Decoder(Report).decode
+
+Counts = tuple[int, int, int]
+"""Of pass, fail and error."""
+Image = tuple[Job, memoryview]
 
 
 class Terms(NamedTuple):
@@ -46,27 +51,34 @@ class Terms(NamedTuple):
     patience_s: float = 30.0
     wants_image: Callable[[str, Counts], bool] | None = None
     image_mb: int = 0
-    """Images that may wait. With 0, only those of the latest part and the latest rejects do."""
+    """Images that may wait. With 0, only the latest of each verdict do."""
 
 
-class _Waiting(msgspec.Struct, gc=False):
+class Waiting(msgspec.Struct, gc=False):
+    number: int
     counts: Counts
     times: Times
+    verdict: str
     result: bytes
-    image: tuple[Job, memoryview] | None
     criteria: Criteria | None
+    image: Image | None = None
+    pictured: bool = False
 
 
 class Feed:
-    def __init__(self, name: str, terms: Terms, station: Station) -> None:
-        self.name, self.terms, self._station = name, terms, station
+    """`before_parts` is called in the feed's thread, before the sink sees a batch that has any."""
+
+    def __init__(
+        self, name: str, terms: Terms, station: Station, before_parts: Callable[[], None] | None = None
+    ) -> None:
+        self.name, self.terms, self._station, self._before_parts = name, terms, station, before_parts
         self.opened: Future[str | None] = Future()
         """The sink's address, or why it could not start."""
         self.report = Report()
         self.restarts = self.images_dropped = 0
         self._state: State | None = None
-        self._queue: deque[_Waiting] = deque()
-        self._latest_passes, self._latest_rejects = deque[_Waiting](maxlen=1), deque[_Waiting](maxlen=2)
+        self._queue: deque[Waiting] = deque()
+        self._latest = {verdict: deque[Waiting](maxlen=count) for verdict, count in _LATEST_IMAGES.items()}
         # In each pair the loop writes the first and the thread the second, so they need no lock.
         self._refused = self._lost = 0
         self._bytes_in = self._bytes_out = 0
@@ -92,23 +104,12 @@ class Feed:
         return self._fault is None and self.opened.done()
 
     def offer(
-        self,
-        counts: Counts,
-        times: Times,
-        verdict: str,
-        result: bytes,
-        image: tuple[Job, memoryview] | None,
-        criteria: Criteria | None,
+        self, counts: Counts, times: Times, verdict: str, result: bytes, image: Image | None, criteria: Criteria | None
     ) -> None:
-        if len(self._queue) >= _QUEUE_PARTS:
+        if not self._admit(Waiting(sum(counts), counts, times, verdict, result, criteria), image):
             self._refused += 1
             self._dropped_at = monotonic()
-            return
-        waiting, terms = _Waiting(counts, times, result, None, criteria), self.terms
-        if image and terms.wants_image and terms.wants_image(verdict, counts):
-            self._attach(waiting, verdict, image)
-        self._queue.append(waiting)
-        if not self._wake.is_set():
+        elif not self._wake.is_set():
             self._wake.set()
 
     def tick(self, now: float, state: State) -> None:
@@ -121,7 +122,7 @@ class Feed:
         alarms = dict(self.report.alarms)
         if self._fault:
             alarms[f"{self.name}_down"] = f"{self.terms.title} is not working: {self._fault}. Inspection goes on."
-        if now < self._dropped_at + _LOSS_ALARM_S:
+        if now < self._dropped_at + LOSS_ALARM_S:
             alarms[f"{self.name}_behind"] = f"{self.terms.title} fell behind and missed parts. Inspection goes on."
         return alarms
 
@@ -135,12 +136,23 @@ class Feed:
         if self._thread.is_alive() and self._process:
             self._process.kill()
             self._thread.join(1)
+        self._log_missed()
+
+    def _log_missed(self) -> None:
         if missed := self.parts_dropped + len(self._queue):
             log.warning("%s missed %d part(s)", self.name, missed)
 
-    def _attach(self, waiting: _Waiting, verdict: str, image: tuple[Job, memoryview]) -> None:
+    def _admit(self, waiting: Waiting, image: Image | None) -> bool:
+        if len(self._queue) >= _QUEUE_PARTS:
+            return False
+        if image and (wants_image := self.terms.wants_image) and wants_image(waiting.verdict, waiting.counts):
+            self._attach(waiting, image)
+        self._queue.append(waiting)
+        return True
+
+    def _attach(self, waiting: Waiting, image: Image) -> None:
         if not self.terms.image_mb:
-            latest = self._latest_passes if verdict == "pass" else self._latest_rejects
+            latest = self._latest[waiting.verdict]
             if len(latest) == latest.maxlen:
                 latest[0].image = None
             latest.append(waiting)
@@ -212,30 +224,52 @@ class Feed:
             pass
 
     def _deliver(self, channel: Connection, state: State) -> bool:
-        """One batch. Returns whether it was full."""
-        entries: list[Entry] = []
-        payloads, size, recipes = [], 0, {}
-        while self._queue and len(entries) < _BATCH_PARTS and size < _BATCH_BYTES:
-            waiting = self._queue.popleft()
-            if image := waiting.image:
-                payloads.append(image[1])
-                size += image[0].size
-            request = image and msgspec.json.encode((image[0].tags, image[0].layout))
-            if criteria := waiting.criteria:
-                recipes[criteria.hash] = criteria
-            entries.append((waiting.counts, waiting.times, waiting.result, request, criteria.hash if criteria else ""))
-        self._answer_by = monotonic() + self.terms.patience_s
+        """One batch. Returns whether another should follow at once."""
+        batch, size = self._take()
         try:
-            channel.send_bytes(msgspec.msgpack.encode((state, entries, recipes)))
-            for payload in payloads:
-                channel.send_bytes(payload)
-            self.report = _decode_report(channel.recv_bytes())
+            self._send(channel, state, batch)
         except Exception:
-            if entries:  # some may have arrived, so sending them again could double them
-                self._lost += len(entries)
+            if batch:  # some may have arrived, so sending them again could double them
+                self._lost += len(batch)
                 self._dropped_at = monotonic()
             raise
         finally:
             self._bytes_out += size
+        return is_full(len(batch), size)
+
+    def _take(self) -> tuple[list[Waiting], int]:
+        """A batch, and the size of its images."""
+        batch: list[Waiting] = []
+        size = 0
+        while self._queue and not is_full(len(batch), size):
+            batch.append(self._queue.popleft())
+            if image := batch[-1].image:
+                size += image[0].size
+        return batch, size
+
+    def _send(self, channel: Connection, state: State, batch: list[Waiting]) -> None:
+        entries: list[Entry] = []
+        payloads, recipes = [], {}
+        for waiting in batch:
+            if image := waiting.image:
+                payloads.append(image[1])
+            request = image and msgspec.json.encode((image[0].tags, image[0].layout))
+            if criteria := waiting.criteria:
+                recipes[criteria.hash] = criteria
+            recipe = criteria.hash if criteria else ""
+            entries.append((waiting.number, waiting.times, waiting.result, request, recipe, waiting.pictured))
+        # The state is as of the loop's last tick, and the parts may be newer.
+        if batch and sum(latest := batch[-1].counts) > sum(state.counts.values()):
+            state = msgspec.structs.replace(state, counts=dict(zip(("pass", "fail", "error"), latest, strict=True)))
+        if batch and self._before_parts:
+            self._before_parts()
+        self._answer_by = monotonic() + self.terms.patience_s
+        channel.send_bytes(msgspec.msgpack.encode((state, entries, recipes)))
+        for payload in payloads:
+            channel.send_bytes(payload)
+        self.report = _decode_report(channel.recv_bytes())
         self._answer_by = math.inf
-        return len(entries) == _BATCH_PARTS or size >= _BATCH_BYTES
+
+
+def is_full(parts: int, image_bytes: int) -> bool:
+    return parts >= BATCH_PARTS or image_bytes >= _BATCH_BYTES

@@ -9,6 +9,7 @@ import msgspec
 from edge.config import Station
 from edge.criteria import Criteria
 from edge.daemon.changeover import Changeover
+from edge.daemon.evidence_feed import EvidenceFeed
 from edge.daemon.feed import Feed, Terms
 from edge.daemon.messages import Job
 from edge.daemon.metrics import Tally
@@ -41,11 +42,20 @@ def sink_terms(station: Station) -> dict[str, Terms]:
     return terms
 
 
+def _open_feeds(station: Station) -> dict[str, Feed]:
+    """The store's comes first, so a part is in the journal's queue by the time that the PLC's feed can have it."""
+    terms, feeds, secure = sink_terms(station), dict[str, Feed](), None
+    if station.evidence:
+        feeds["evidence"] = store = EvidenceFeed("evidence", terms.pop("evidence"), station)
+        secure = store.journal.secure
+    return feeds | {name: Feed(name, terms[name], station, secure if name == "plc" else None) for name in terms}
+
+
 class Outputs:
     def __init__(self, station: Station, recipes: Changeover) -> None:
         self.tally = Tally(station.deadline_ms / 1000)
         self.alarms: dict[str, str] = {}
-        self.feeds = {name: Feed(name, terms, station) for name, terms in sink_terms(station).items()}
+        self.feeds = _open_feeds(station)
         self._station, self._recipes = station, recipes
         self._counts = [0, 0, 0]
         self._definition, self._shadowed = "", False

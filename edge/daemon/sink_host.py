@@ -20,12 +20,10 @@ from edge.result import Result
 from edge.sinks import Capture, Part, Sink, State
 from edge.wire import Layout, Tags
 
-Counts = tuple[int, int, int]
-"""Of pass, fail and error."""
 Times = tuple[float, float]
 """On the wall clock and on the monotonic one."""
-Entry = tuple[Counts, Times, bytes, bytes | None, str]
-"""The counts with this part, its time, its result, its tags and layout, and its recipe's hash."""
+Entry = tuple[int, Times, bytes, bytes | None, str, bool]
+"""A part's number, time and result, its tags and layout, its recipe's hash, and `pictured`."""
 Batch = tuple[State, list[Entry], dict[str, Criteria]]
 
 _NICENESS = 5
@@ -54,15 +52,11 @@ def main() -> None:
 def _serve(sink: Sink, channel: Connection) -> None:
     decode_batch, decode_result = msgspec.msgpack.Decoder(Batch).decode, msgspec.json.Decoder(Result).decode
     decode_request = msgspec.json.Decoder(tuple[Tags, Layout | None]).decode
-    latest: Counts = 0, 0, 0
     while True:
         state, entries, recipes = decode_batch(channel.recv_bytes())
         parts = []
-        for counts, (time, judged_at), json, request, recipe in entries:
+        for number, (time, judged_at), json, request, recipe, pictured in entries:
             capture = Capture(*decode_request(request), channel.recv_bytes()) if request else None
-            parts.append(Part(sum(counts), time, decode_result(json), json, capture, judged_at, recipes.get(recipe)))
-        latest = entries[-1][0] if entries else latest
-        # The state is as of the loop's last tick, and the parts may be newer.
-        if sum(latest) > sum(state.counts.values()):
-            state = msgspec.structs.replace(state, counts=dict(zip(("pass", "fail", "error"), latest, strict=True)))
+            criteria = recipes.get(recipe)
+            parts.append(Part(number, time, decode_result(json), json, capture, judged_at, criteria, pictured))
         channel.send_bytes(msgspec.msgpack.encode(sink.deliver(parts, state)))

@@ -2,12 +2,15 @@
 
 import sqlite3
 from pathlib import Path
+from typing import NamedTuple
 
+from edge.atomic import sync_folder
 from edge.errors import EdgeError
 
 FORMAT = 1
 DATABASE, PACKS = "evidence.sqlite", "packs"
-JOURNAL = f"{DATABASE}-wal"
+WAL = f"{DATABASE}-wal"
+JOURNAL = "verdicts.journal"
 PACK_NAMES = "[0-9]" * 10 + ".pack"
 _APPLICATION_ID = int.from_bytes(b"edgE", "big")
 
@@ -32,10 +35,45 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# A store of the first release lacks these. They change none of the above, so it is still format 1 with them.
+ADDITIONS = """
+BEGIN;
+CREATE TABLE IF NOT EXISTS recipes (hash TEXT PRIMARY KEY, checks TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS judged_by (part INTEGER PRIMARY KEY, recipe TEXT NOT NULL);
+CREATE TRIGGER IF NOT EXISTS part_pruned AFTER DELETE ON parts BEGIN DELETE FROM judged_by WHERE part = old.id; END;
+CREATE TABLE IF NOT EXISTS error_packs (pack INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS runs (
+    id INTEGER PRIMARY KEY, parts INTEGER NOT NULL, time REAL NOT NULL, ended INTEGER NOT NULL
+);
+CREATE TABLE IF NOT EXISTS gaps (
+    id INTEGER PRIMARY KEY, noted REAL NOT NULL, since REAL NOT NULL, until REAL NOT NULL, parts INTEGER
+);
+COMMIT;
+"""
+LOSSES = "parts_unrecorded", "images_unrecorded", "unclean_stops"
+
+
+class Run(NamedTuple):
+    """How far one run of the station, from its start to its stop, has come. A later point compares greater."""
+
+    id: int
+    parts: int = 0
+    ended: bool = False
 
 
 class NewerFormat(EdgeError):
     pass
+
+
+class InUse(EdgeError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"another station records in {folder}; give each its own folder")
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        folder.mkdir(0o750, parents=True, exist_ok=True)  # the page may guard these images with a password
+        sync_folder(folder.parent)
 
 
 def pack_path(folder: Path, pack: int) -> Path:

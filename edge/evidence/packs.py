@@ -6,9 +6,12 @@ import zlib
 from pathlib import Path
 from typing import Literal
 
+from edge.atomic import sync_folder
 from edge.evidence.layout import PACK_NAMES, PACKS, pack_path
 
-Kind = Literal["pass", "reject"]
+Kind = Literal["pass", "reject", "error"]
+# Format 1 lists the packs of error frames among the rejects'.
+_KIND = "CASE WHEN id IN error_packs THEN 'error' ELSE kind END"
 
 
 class Packs:
@@ -19,18 +22,23 @@ class Packs:
         self._newest: dict[Kind, tuple[int, int]] = {}
         """The pack that each kind appends to, and its size."""
         self._unsynced: set[int] = set()
+        self._has_new_names = False
         (folder / PACKS).mkdir(exist_ok=True)
         self._discard_unnamed()
 
     def sizes(self) -> dict[Kind, int]:
-        return dict(self._database.execute("SELECT kind, sum(size) FROM packs GROUP BY kind"))
+        return dict(self._database.execute(f"SELECT {_KIND}, sum(size) FROM packs GROUP BY 1"))
 
     def add(self, part: int, kind: Kind, request: bytes, payload: bytes, pack_bytes: int) -> None:
         """Inside the caller's transaction."""
         execute = self._database.execute
         pack, start = self._newest.get(kind, (0, pack_bytes))
         if start + len(payload) > pack_bytes:
-            pack, start = execute("INSERT INTO packs VALUES (NULL, ?, 0, ?, 0)", (kind, part)).lastrowid or 0, 0
+            listed = "pass" if kind == "pass" else "reject"
+            pack, start = execute("INSERT INTO packs VALUES (NULL, ?, 0, ?, 0)", (listed, part)).lastrowid or 0, 0
+            if kind == "error":
+                execute("INSERT INTO error_packs VALUES (?)", (pack,))
+            self._has_new_names = True
         with pack_path(self._folder, pack).open("r+b" if start else "wb") as file:
             file.seek(start)
             file.write(payload)
@@ -43,18 +51,23 @@ class Packs:
     def forget_oldest(self, kind: Kind) -> tuple[Path, int, int]:
         """Inside the caller's transaction. Returns the file to delete after it, its first part and its image count."""
         execute = self._database.execute
-        query = "SELECT id, first_part, last_part FROM packs WHERE kind = ? ORDER BY id LIMIT 1"
+        query = f"SELECT id, first_part, last_part FROM packs WHERE {_KIND} = ? ORDER BY id LIMIT 1"
         pack, first, last = execute(query, (kind,)).fetchone()
         execute("DELETE FROM packs WHERE id = ?", (pack,))
+        execute("DELETE FROM error_packs WHERE pack = ?", (pack,))
         count = execute("DELETE FROM images WHERE part BETWEEN ? AND ? AND pack = ?", (first, last, pack)).rowcount
         self._newest = {other: newest for other, newest in self._newest.items() if newest[0] != pack}
         self._unsynced.discard(pack)
         return pack_path(self._folder, pack), first, count
 
     def sync(self) -> None:
+        """Before the commit, so that after a power cut every image that is listed is whole."""
         while self._unsynced:
             with pack_path(self._folder, self._unsynced.pop()).open("rb") as file:
                 os.fsync(file.fileno())
+        if self._has_new_names:
+            sync_folder(self._folder / PACKS)
+            self._has_new_names = False
 
     def _discard_unnamed(self) -> None:
         rows = self._database.execute("SELECT id, size FROM packs")

@@ -1,12 +1,13 @@
 """Reads a store, beside its running station or from a copy."""
 
+import contextlib
 import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -14,9 +15,10 @@ import msgspec
 from edge.config import read_toml, state_dir_of
 from edge.config.evidence import DEFAULT_FOLDER
 from edge.config.fields import located
-from edge.criteria import Criteria
+from edge.criteria import CheckCriteria, Criteria
 from edge.errors import EdgeError
-from edge.evidence.layout import DATABASE, JOURNAL, has_schema, pack_path
+from edge.evidence.journal import Block, is_trusted, merged, peek, spare_path
+from edge.evidence.layout import DATABASE, JOURNAL, LOSSES, WAL, has_schema, pack_path
 from edge.result import PartId, Result
 from edge.wire import Layout, Tags
 
@@ -24,7 +26,10 @@ if TYPE_CHECKING:
     from edge.frame import Frame
 
 _ROWS_A_READ = 2000
-_RECORDS = "SELECT id, number, time, result, part IS NOT NULL FROM parts LEFT JOIN images ON part = id"
+_ON_ITS_WAY_S = 2.0
+_TABLES = "FROM parts LEFT JOIN images ON images.part = id"
+_JUDGED_BY = "hash, checks", "LEFT JOIN judged_by ON judged_by.part = id LEFT JOIN recipes ON hash = recipe"
+_decode_checks = msgspec.json.Decoder(tuple[CheckCriteria, ...]).decode
 _decode_result = msgspec.json.Decoder(Result).decode
 _decode_request = msgspec.json.Decoder(tuple[Tags, Layout | None]).decode
 
@@ -42,7 +47,14 @@ class Record(NamedTuple):
 
     @property
     def local_time(self) -> str:
-        return datetime.fromtimestamp(self.time).astimezone().isoformat(timespec="milliseconds")
+        return local_time(self.time)
+
+
+class Gap(NamedTuple):
+    since: float
+    until: float
+    parts: int | None
+    """How many are missing. None for a stop that was not clean, which may have lost none."""
 
 
 class Selection(NamedTuple):
@@ -52,6 +64,17 @@ class Selection(NamedTuple):
     since: datetime | None = None
     until: datetime | None = None
     with_image: bool = False
+
+    def holds(self, record: Record) -> bool:
+        result = record.result
+        return (
+            (not self.verdicts or result.verdict in self.verdicts)
+            and self.camera in (None, result.camera)
+            and self.recipe in (None, result.recipe)
+            and (not self.since or record.time >= self.since.timestamp())
+            and (not self.until or record.time < self.until.timestamp())
+            and (record.has_image or not self.with_image)
+        )
 
 
 class ImageLost(EdgeError):
@@ -63,19 +86,15 @@ class Store:
 
     def __init__(self, place: str | os.PathLike[str]) -> None:
         folder = self.folder = _folder_of(Path(place))
-        # SQLite wants to create a journal even to read, and on read-only media it cannot.
-        frozen = not (folder / JOURNAL).exists() and not os.access(folder, os.W_OK)
-        address = f"{(folder / DATABASE).absolute().as_uri()}?mode=ro&immutable={frozen:d}"
         try:
-            self._database = sqlite3.connect(address, uri=True)
-            if not has_schema(self._database, folder):
-                raise sqlite3.DatabaseError("it is empty")
+            self._database = _connect(folder)
         except sqlite3.Error as error:
             raise self._unreadable(error) from error
 
     def records(self, selection: Selection | None = None) -> Iterator[Record]:
         """Oldest first, up to the last part at the call. Each read is short, so it never holds the station up."""
-        verdicts, camera, recipe, since, until, with_image = selection or Selection()
+        selection = selection or Selection()
+        verdicts, camera, recipe, since, until, with_image = selection
         tests: dict[str, object] = {
             "instr(?, verdict)": " ".join(verdicts) or None,
             "json_extract(result, '$.camera') = ?": camera,
@@ -84,17 +103,34 @@ class Store:
             "time < ?": until and until.timestamp(),
         }
         tests = {test: value for test, value in tests.items() if value is not None}
-        table, key = ("images", "part") if with_image else ("parts", "id")
-        query = f"{_RECORDS} WHERE {' AND '.join([f'{key} > ?', f'{key} <= ?', *tests])} ORDER BY {key}"
-        window = f"SELECT max({key}) FROM (SELECT {key} FROM {table} WHERE {key} > ? AND {key} <= ? ORDER BY 1 LIMIT ?)"
-        done, last = 0, self._rows("SELECT max(id) FROM parts")[0][0]
-        while end := self._rows(window, done, last, _ROWS_A_READ)[0][0]:
-            yield from self._records(query, done, end, *tests.values())
+        table, key = ("images", "images.part") if with_image else ("parts", "id")
+        wanted = f"{' AND '.join([f'{key} > ?', f'{key} <= ?', *tests])} ORDER BY {key}"
+        ahead = f"SELECT {key} AS ahead FROM {table} WHERE {key} > ? AND {key} <= ? ORDER BY 1 LIMIT ?"
+        done, (last, journalled) = 0, self._journalled()
+        while end := self._rows(f"SELECT max(ahead) FROM ({ahead})", done, last, _ROWS_A_READ)[0][0]:
+            yield from self._records(wanted, done, end, *tests.values())
             done = end
+        yield from filter(selection.holds, journalled)
 
     def find(self, part_id: PartId, limit: int = -1) -> list[Record]:
         """Newest first. The number 7 and the text "7" are the same id."""
-        return self._records(f"{_RECORDS} WHERE part_id = ? ORDER BY id DESC LIMIT ?", str(part_id), limit)
+        text, (last, journalled) = str(part_id), self._journalled()
+        found = [
+            each for each in journalled[::-1] if each.result.part_id is not None and str(each.result.part_id) == text
+        ]
+        found += self._records("part_id = ? AND id <= ? ORDER BY id DESC LIMIT ?", text, last, limit)
+        return found[:limit] if limit >= 0 else found
+
+    def recipes(self) -> list[Criteria]:
+        """Each that has judged a part, whether or not the part is still there."""
+        rows = self._rows("SELECT hash, checks FROM recipes") if self._has_additions() else []
+        found = [self._criteria(*row) for row in rows] + [record.criteria for record in self._journalled()[1]]
+        return list({criteria.hash: criteria for criteria in found if criteria}.values())
+
+    def gaps(self) -> list[Gap]:
+        """The latest thousand, oldest first."""
+        rows = self._rows("SELECT since, until, parts FROM gaps ORDER BY id") if self._has_additions() else []
+        return [Gap(*row) for row in rows]
 
     def frame(self, record_id: int) -> "Frame":
         """As the station received it. Raises ImageLost."""
@@ -116,7 +152,10 @@ class Store:
 
     def totals(self) -> dict[str, int]:
         """What was recorded, lost and pruned since the store was created."""
-        return dict(self._rows("SELECT event, count FROM totals"))
+        totals = dict(self._rows("SELECT event, count FROM totals"))
+        return dict(
+            sorted((dict.fromkeys(LOSSES, 0) | totals | {"parts_in_journal": len(self._journalled()[1])}).items())
+        )
 
     def close(self) -> None:
         self._database.close()
@@ -127,10 +166,50 @@ class Store:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _records(self, query: str, *values: object) -> list[Record]:
-        rows = self._rows(query, *values)
+    def _has_additions(self) -> bool:
+        """A station may add them at any time."""
+        return bool(self._rows("SELECT 1 FROM sqlite_master WHERE name = 'gaps'"))
+
+    def _journalled(self) -> tuple[int, list[Record]]:
+        """The database's last id, and the parts that follow it in the journal, under the ids that they will get.
+
+        Those that a running station is about to store, with their images, are left out.
+        """
+        blocks, running = list[Block](), False
+        for path in (self.folder / JOURNAL, spare_path(self.folder)):
+            with contextlib.suppress(OSError):
+                if path.parent == self.folder or is_trusted(path):
+                    found, in_use = peek(path)
+                    blocks, running = blocks + found, running or in_use
+        query = "SELECT NULL, seq FROM sqlite_sequence WHERE name = 'parts'"  # one query, so one moment
+        reached = dict(
+            self._rows(query + " UNION ALL SELECT id, parts FROM runs" * bool(blocks and self._has_additions()))
+        )
+        last, now = reached.get(None, 0), time()
+        entries = [entry for run, held in merged(blocks) for entry in held if entry.number > reached.get(run.id, 0)]
+        return last, [
+            Record(record, entry.number, entry.time, _decode_result(entry.result), False, entry.criteria)
+            for record, entry in enumerate(entries, last + 1)
+            if not running or abs(now - entry.time) > _ON_ITS_WAY_S
+        ]
+
+    def _records(self, wanted: str, *values: object) -> list[Record]:
+        columns, joins = _JUDGED_BY if self._has_additions() else ("NULL, NULL", "")
+        rows = self._rows(
+            f"SELECT id, number, time, result, images.part NOT NULL, {columns} {_TABLES} {joins} WHERE {wanted}",
+            *values,
+        )
+        recipes = {recipe: self._criteria(*recipe) for recipe in {row[5:] for row in rows}}
         try:
-            return [Record(row[0], row[1], row[2], _decode_result(row[3]), bool(row[4])) for row in rows]
+            return [
+                Record(row[0], row[1], row[2], _decode_result(row[3]), bool(row[4]), recipes[row[5:]]) for row in rows
+            ]
+        except (msgspec.DecodeError, TypeError) as error:
+            raise self._unreadable(error) from error
+
+    def _criteria(self, hashed: str | None, checks: str) -> Criteria | None:
+        try:
+            return Criteria(hashed, _decode_checks(checks)) if hashed else None
         except (msgspec.DecodeError, TypeError) as error:
             raise self._unreadable(error) from error
 
@@ -144,6 +223,32 @@ class Store:
 
     def _unreadable(self, error: Exception) -> EdgeError:
         return EdgeError(f"{self.folder / DATABASE} cannot be read: {error}")
+
+
+def local_time(unix_time: float) -> str:
+    return datetime.fromtimestamp(unix_time).astimezone().isoformat(timespec="milliseconds")
+
+
+def _connect(folder: Path) -> sqlite3.Connection:
+    """SQLite wants to create its log and an index of that even to read, and on a full or read-only disk it cannot."""
+    ways = ["", "&readonly_shm=1"]
+    if not (folder / WAL).exists():
+        ways.append("&immutable=1")
+    elif not os.access(folder, os.W_OK):
+        ways.append("&vfs=unix-none")  # without locks it could delete a station's log, were it able to write
+    while True:
+        way = ways.pop(0)
+        database = sqlite3.connect(f"{(folder / DATABASE).absolute().as_uri()}?mode=ro{way}", uri=True)
+        try:
+            if "vfs" in way:
+                database.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the index in memory
+            if has_schema(database, folder):
+                return database
+            raise sqlite3.DatabaseError("it is empty")
+        except Exception as error:
+            database.close()
+            if not ways or not isinstance(error, sqlite3.OperationalError):
+                raise
 
 
 def _folder_of(place: Path) -> Path:

@@ -8,56 +8,55 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 from edge.bounded import MEGABYTE
 from edge.errors import EdgeError
-from edge.evidence.layout import is_damage
+from edge.evidence.layout import LOSSES, Run, is_damage
 from edge.evidence.space import Space
-from edge.evidence.writing import SET_ASIDE, Picture, Row, Writer
+from edge.evidence.writing import SET_ASIDE, Row, Writer
 
 log = logging.getLogger(__name__)
 
-_EVENTS = (
-    "parts_recorded images_recorded parts_unrecorded images_unrecorded "
-    "parts_pruned pass_images_pruned reject_images_pruned"
-)
-_LOOK_S, _LOSS_ALARM_S = 2.0, 60.0
+_EVENTS = "parts_recorded images_recorded parts_pruned pass_images_pruned reject_images_pruned error_images_pruned"
+_LOOK_S, _LOSS_ALARM_S, _GAP_ALARM_S = 2.0, 60.0, 600.0
 
 
 class Recorder:
     """Raises EdgeError only at the start, for a folder that is in use or of a newer format."""
 
     def __init__(self, folder: Path, quota_mb: int, keep_free_mb: int) -> None:
-        self.counts = Counter(dict.fromkeys(_EVENTS.split(), 0))
+        self._counts = Counter(dict.fromkeys((*_EVENTS.split(), *LOSSES), 0))
         self._folder, self._space = folder, Space(folder, quota_mb * MEGABYTE, keep_free_mb * MEGABYTE)
         self._writer: Writer | None = None
-        self._unsaved: Counter[str] = Counter()
-        """Losses that the database has yet to hear of."""
+        self._ever: dict[str, int] = {}
+        """The losses in the store's whole life."""
+        self._gaps_noted: dict[bool, float] = {}
         self._fault: Exception | None = None
         self._set_aside: list[Path] = []
         self._look_at = self._left_out_at = -math.inf
-        self.record((), ())
+        self.record((), None)
         if isinstance(self._fault, EdgeError):
             raise self._fault
 
-    def record(self, rows: Sequence[Row], pictures: Sequence[Picture]) -> None:
-        """Call it without rows too: that is when an idle line's last parts reach the disk, and alarms clear."""
-        before, left_out = self._fault, self.counts["images_unrecorded"]
+    @property
+    def counts(self) -> dict[str, int]:
+        return {**self._counts, **{f"{event}_ever": self._ever.get(event, 0) for event in LOSSES}}
+
+    def record(self, rows: Sequence[Row], run: Run | None) -> bool:
+        """Whether they are on the disk. Call it without rows too: that is when alarms clear."""
+        before, left_out = self._fault, self._counts["images_unrecorded"]
         for _ in range(2):  # a damaged or deleted store is replaced at once
-            self._fault = self._attempt(rows, pictures)
+            self._fault = self._attempt(rows, run)
             if not self._fault or not (is_damage(self._fault) or isinstance(self._fault, FileNotFoundError)):
                 break
-        if self._fault:
-            lost = Counter(parts_unrecorded=len(rows), images_unrecorded=len(pictures))
-            self.counts.update(lost)
-            self._unsaved += lost
-        elif self.counts["images_unrecorded"] > left_out:
+        if self._counts["images_unrecorded"] > left_out:
             self._left_out_at = monotonic()
         if self._fault and not before:
             log.warning("cannot record in %s: %s", self._folder, self._fault)
         elif before and not self._fault:
             log.info("recording again")
+        return not self._fault
 
     def alarms(self) -> dict[str, str]:
         alarms, now = {}, monotonic()
@@ -67,13 +66,25 @@ class Recorder:
                 self._set_aside = sorted(self._folder.glob(f"{SET_ASIDE}*"))
         if self._fault:
             alarms["evidence_not_recording"] = (
-                f"No evidence is being recorded: {_in_plain_words(self._fault)}. Inspection goes on. "
-                f"Parts not recorded so far: {self.counts['parts_unrecorded']}."
+                f"No evidence is being recorded: {_in_plain_words(self._fault)}. Inspection goes on, "
+                "and the verdicts wait for as long as there is room for them."
             )
         elif self._writer and self._writer.short_of_space:
             alarms["evidence_low_space"] = "The disk is nearly full, so old evidence is deleted early. Free some space."
         if now < self._left_out_at + _LOSS_ALARM_S:
-            alarms["evidence_images_left_out"] = "Some images were too large for the evidence store. Raise its quota."
+            alarms["evidence_images_left_out"] = (
+                "Some verdicts were recorded without their images. If it goes on, check the disk and the quota."
+            )
+        recent = {counted for counted, noted in self._gaps_noted.items() if abs(time() - noted) < _GAP_ALARM_S}
+        if True in recent:
+            alarms["evidence_gap"] = (
+                f"Some parts are missing from the record, {self._ever.get('parts_unrecorded')} so far. "
+                "The command edge evidence totals says when."
+            )
+        if False in recent:
+            alarms["evidence_interrupted"] = (
+                "The station was killed or lost power. After a power cut, the record may lack the last parts."
+            )
         if self._set_aside:
             alarms["evidence_damaged"] = (
                 f"The evidence store was damaged, and a new one was started. The old one is in {self._set_aside[-1]}; "
@@ -85,13 +96,14 @@ class Recorder:
         if self._writer:
             with contextlib.suppress(OSError, sqlite3.Error):
                 self._writer.close()
-        if self._unsaved:
-            log.warning("%d part(s) were not recorded", self._unsaved["parts_unrecorded"])
 
-    def _attempt(self, rows: Sequence[Row], pictures: Sequence[Picture]) -> Exception | None:
+    def _attempt(self, rows: Sequence[Row], run: Run | None) -> Exception | None:
+        is_new, losses = not self._writer, [self._counts[event] for event in LOSSES]
         try:
-            self._writer = self._writer or Writer(self._folder, self._space, self.counts)
-            self._writer.write(rows, pictures, self._unsaved)
+            self._writer = self._writer or Writer(self._folder, self._space, self._counts)
+            self._writer.write(rows, run)
+            if is_new or losses != [self._counts[event] for event in LOSSES]:
+                self._ever, self._gaps_noted = self._writer.totals(), self._writer.latest_gaps()
         except (OSError, sqlite3.Error, EdgeError) as error:
             writer, self._writer = self._writer, None
             if writer:
@@ -101,7 +113,6 @@ class Recorder:
                 log.warning("the store in %s is damaged (%s); moving it aside", self._folder, error)
                 self._look_at = -math.inf
             return error
-        self._unsaved.clear()
         return None
 
 

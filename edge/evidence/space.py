@@ -6,9 +6,9 @@ from pathlib import Path
 
 from edge.bounded import MEGABYTE
 
-JOURNAL_BYTES = 3 * MEGABYTE
+WAL_BYTES = 3 * MEGABYTE
 """Set aside for SQLite's write-ahead log, which comes and goes."""
-_LEAST_BYTES = 2 * JOURNAL_BYTES
+_LEAST_BYTES = 2 * WAL_BYTES
 
 
 class Space:
@@ -22,8 +22,8 @@ class Space:
         """Raises OSError when nothing should be written."""
         free = shutil.disk_usage(self._folder).free
         self._held = max(self._held, min(used, self._ceiling))
-        # `used` counts the journal's allowance, which may still be part of `free`.
-        ceiling = self._ceiling = min(self._quota, max(self._held, used + free - self._floor - JOURNAL_BYTES))
+        # `used` counts the log's allowance, which may still be part of `free`.
+        ceiling = self._ceiling = min(self._quota, max(self._held, used + free - self._floor - WAL_BYTES))
         if free < self._floor // 2 or ceiling < _LEAST_BYTES:
             raise OSError(errno.ENOSPC, f"{free // MEGABYTE} MB are free")
         return ceiling

@@ -10,6 +10,7 @@ import msgspec
 from edge.evidence.reading import Record
 
 _TEXTS = ("part_id", "camera", "seq", "verdict", "reason", "label", "recipe", "bundle", "message")
+_CRITERIA = ("threshold", "rules", "recipe_hash")
 _KEPT_AS_TYPED = re.compile(r"[^\W\d_].*|0|[1-9][0-9]{0,10}|", re.DOTALL)
 
 
@@ -20,7 +21,7 @@ def write_csv(records: Iterable[Record], path: Path) -> int:
         try:
             # Quoted, so that a spreadsheet that splits on semicolons finds no new cell inside a name.
             table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-            table.writerow(["record", "time", *_TEXTS, "score", "total_ms", "detections", "image"])
+            table.writerow(["record", "time", *_TEXTS, "score", "total_ms", "detections", "image", *_CRITERIA])
             for record in records:
                 table.writerow(_row(record))
                 count += 1
@@ -36,7 +37,9 @@ def _row(record: Record) -> list[object]:
     texts = [_as_text(getattr(result, name)) for name in _TEXTS]
     boxes = msgspec.json.encode(result.detections).decode() if result.detections else ""
     figures = result.score, result.timings_ms.get("total")
-    return [record.id, record.local_time, *texts, *figures, boxes, int(record.has_image)]
+    criteria = record.criteria
+    decided_by = (criteria.threshold, criteria.rules_text, _as_text(criteria.hash)) if criteria else (None, "", "")
+    return [record.id, record.local_time, *texts, *figures, boxes, int(record.has_image), *decided_by]
 
 
 def _as_text(value: object) -> str:

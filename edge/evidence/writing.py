@@ -6,36 +6,63 @@ import itertools
 import os
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from time import monotonic
-from typing import NamedTuple
+from typing import NamedTuple, cast
+
+import msgspec
 
 from edge.bounded import MEGABYTE
-from edge.errors import EdgeError
-from edge.evidence.layout import DATABASE, JOURNAL, PACK_NAMES, PACKS, SCHEMA, has_schema, is_damage, number_from
+from edge.criteria import Criteria
+from edge.evidence import runs
+from edge.evidence.layout import (
+    ADDITIONS,
+    DATABASE,
+    JOURNAL,
+    PACK_NAMES,
+    PACKS,
+    SCHEMA,
+    WAL,
+    InUse,
+    Run,
+    has_schema,
+    is_damage,
+    make_folder,
+    number_from,
+)
 from edge.evidence.packs import Kind, Packs
-from edge.evidence.space import JOURNAL_BYTES, Space
-
-Row = tuple[int, float, str | None, str, bytes]
-"""A part's number, time, id, verdict and result."""
+from edge.evidence.pruning import kinds_to_prune, rooms_for_images
+from edge.evidence.space import WAL_BYTES, Space
 
 SET_ASIDE = "damaged-"
-_SHARES = {"pass": 0.1, "reject": 0.5, "verdicts": 0.4}
-_ROW_OVERHEAD = 128
-_SYNC_S, _PRUNING_S = 2.0, 1.0
+_KINDS: dict[str, Kind] = {"fail": "reject", "error": "error", "pass": "pass"}
+"""Of each verdict's image, in the order of their claims."""
+_ROW_OVERHEAD = 160
+_PRUNING_S = 1.0
+# FULL flushes each commit. Leaving that to a checkpoint would let an open reader hold it up.
 _SETTINGS = f"""
-PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = OFF;
-PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = {JOURNAL_BYTES // 2};
+PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;
+PRAGMA wal_autocheckpoint = 256; PRAGMA journal_size_limit = {WAL_BYTES // 2};
 """
 
 
 class Picture(NamedTuple):
-    row: int
-    """Its part's place in the batch."""
     request: bytes
     """The tags and the layout, as JSON."""
     payload: bytes
+
+
+class Row(NamedTuple):
+    number: int
+    time: float
+    part_id: str | None
+    verdict: str
+    result: bytes
+    criteria: Criteria | None
+    picture: Picture | None
+    pictured: bool
+    """Whether it should have an image, even if that did not get here."""
 
 
 class Writer:
@@ -48,7 +75,6 @@ class Writer:
         self._folder, self._space, self._counts = folder, space, counts
         self.short_of_space = False
         self._pruned_to = 0
-        self._sync_at: float | None = None
         self._resources = contextlib.ExitStack()
         try:
             self._open()
@@ -56,29 +82,38 @@ class Writer:
             self.abandon(error)
             raise
 
-    def write(self, rows: Sequence[Row], pictures: Sequence[Picture], unsaved: Mapping[str, int]) -> None:
-        """All of the rows or none. `unsaved` is added to the stored totals."""
+    def write(self, rows: Sequence[Row], run: Run | None) -> None:
+        """All of the rows or none, flushed to the disk. Those of the run that the store has already are passed over."""
         used = self._used()
         ceiling = self._space.ceiling(used)
         self.short_of_space = self._space.is_short(used, ceiling)
-        if self._sync_at and monotonic() > self._sync_at:
-            self._sync()
-        if not rows and not unsaved:
+        if run and (reached := runs.reached(self._database, run)):
+            rows = [row for row in rows if row.number > reached.parts]
+            run = run if run > reached else None
+        if not rows and not run:
             return
-        # One burst of large frames must not empty the store.
-        kept = _fitting(pictures, rows, int((ceiling - JOURNAL_BYTES) * _SHARES["reject"]))
-        needed = sum(len(row[4]) for row in rows) * 5 // 4 + _ROW_OVERHEAD * len(rows)
-        needed += sum(len(picture.payload) + len(picture.request) for picture in kept)
-        self._prune(used, ceiling, needed)
+        room = ceiling - WAL_BYTES - _size(self._folder / JOURNAL)
+        kept = _fitting(rows, *rooms_for_images(self._sizes(), room))
+        needed = sum(len(row.result) for row in rows) * 5 // 4 + _ROW_OVERHEAD * len(rows)
+        needed += sum(len(picture.payload) + len(picture.request) for _, _, picture in kept)
+        self._prune(room, needed, sum(len(picture.payload) for _, kind, picture in kept if kind == "reject"))
         events = Counter(parts_recorded=len(rows), images_recorded=len(kept))
-        events["images_unrecorded"] = len(pictures) - len(kept)
-        with self._transaction(events, unsaved):
-            self._database.executemany("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, CAST(? AS TEXT))", rows)
-            first = number_from(self._database, "SELECT last_insert_rowid()") - len(rows) + 1
-            for row, request, payload in kept:
-                kind: Kind = "pass" if rows[row][3] == "pass" else "reject"
-                self._packs.add(first + row, kind, request, payload, min(64 * MEGABYTE, ceiling // 64))
-        self._sync_at = self._sync_at or monotonic() + _SYNC_S
+        events["images_unrecorded"] = sum(row.pictured or bool(row.picture) for row in rows) - len(kept)
+        with self._transaction(events):
+            first = self._add(rows)
+            for index, kind, (request, payload) in kept:
+                self._packs.add(first + index, kind, request, payload, min(64 * MEGABYTE, ceiling // 64))
+            self._packs.sync()
+            if run:
+                events.update(runs.advance(self._database, run, [row[:2] for row in rows]))
+
+    def totals(self) -> dict[str, int]:
+        return dict(self._database.execute("SELECT event, count FROM totals"))
+
+    def latest_gaps(self) -> dict[bool, float]:
+        """When a gap was last noted, by whether its parts could be counted."""
+        rows = self._database.execute("SELECT parts NOT NULL, noted, max(id) FROM gaps GROUP BY 1")
+        return {bool(counted): noted for counted, noted, _ in rows}
 
     def abandon(self, error: Exception) -> None:
         """Moves a damaged store aside first, because closing would write to it."""
@@ -87,92 +122,101 @@ class Writer:
                 self._set_aside()
 
     def close(self) -> None:
-        with self._resources:
-            self._sync()
+        self._resources.close()
+
+    def _add(self, rows: Sequence[Row]) -> int:
+        """Returns the id of the first."""
+        execute_many = self._database.executemany
+        execute_many("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, CAST(? AS TEXT))", [row[:5] for row in rows])
+        first = number_from(self._database, "SELECT last_insert_rowid()") - len(rows) + 1
+        judged = [(part, row.criteria) for part, row in enumerate(rows, first) if row.criteria]
+        execute_many("INSERT INTO judged_by VALUES (?, ?)", [(part, criteria.hash) for part, criteria in judged])
+        recipes = {criteria.hash: criteria.checks for _, criteria in judged}
+        texts = [(hashed, msgspec.json.encode(checks).decode()) for hashed, checks in recipes.items()]
+        execute_many("INSERT OR IGNORE INTO recipes VALUES (?, ?)", texts)
+        return first
 
     def _open(self) -> None:
         folder = self._folder
-        folder.mkdir(0o750, parents=True, exist_ok=True)  # the page may guard these images with a password
+        make_folder(folder)
         lock = os.open(folder, os.O_RDONLY)
         self._resources.callback(os.close, lock)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise EdgeError(f"another station records in {folder}; give each its own folder") from None
+            raise InUse(folder) from None
         has_images = any((folder / PACKS).glob(PACK_NAMES))
-        if not _size(folder / DATABASE) and (has_images or _size(folder / JOURNAL)):
+        if not _size(folder / DATABASE) and (has_images or _size(folder / WAL)):
             raise sqlite3.DatabaseError("the database is missing")
-        self._space.ceiling(_size(folder / DATABASE) + JOURNAL_BYTES + sum(map(_size, (folder / PACKS).glob("*"))))
+        self._space.ceiling(
+            WAL_BYTES + sum(map(_size, (folder / DATABASE, folder / JOURNAL, *(folder / PACKS).glob("*"))))
+        )
         database = self._database = sqlite3.connect(folder / DATABASE, timeout=2)
         self._resources.callback(database.close)
         if not has_schema(database, folder):
             if has_images:
                 raise sqlite3.DatabaseError("the database is empty")
             database.executescript(f"PRAGMA auto_vacuum = FULL; {SCHEMA}")
-        database.executescript(_SETTINGS)
+        database.executescript(_SETTINGS + ADDITIONS)
         self._packs = Packs(folder, database)
         self._page_bytes = number_from(database, "PRAGMA page_size")
         self._image_bytes = self._packs.sizes()
-        with self._transaction(Counter(), {"openings": 1}):  # a read-only disk shows only on a write
+        with self._transaction(Counter(openings=1)):  # a read-only disk shows only on a write
             pass
 
     def _set_aside(self) -> None:
         names = (self._folder / f"{SET_ASIDE}{number}" for number in itertools.count(1))
         aside = next(path for path in names if not path.exists())
         aside.mkdir()
-        for name in (PACKS, JOURNAL, f"{DATABASE}-shm", DATABASE):
+        for name in (PACKS, WAL, f"{DATABASE}-shm", DATABASE):
             with contextlib.suppress(FileNotFoundError):
                 (self._folder / name).rename(aside / name)
 
     @contextlib.contextmanager
-    def _transaction(self, events: Counter[str], unsaved: Mapping[str, int] | None = None) -> Iterator[None]:
+    def _transaction(self, events: Counter[str]) -> Iterator[None]:
         with self._database:
             yield
             self._database.executemany(
                 "INSERT INTO totals VALUES (?, ?) ON CONFLICT (event) DO UPDATE SET count = count + excluded.count",
-                (events + Counter(unsaved)).items(),
+                (+events).items(),
             )
             image_bytes = self._packs.sizes()
         self._image_bytes = image_bytes
         self._counts.update(events)
-
-    def _sync(self) -> None:
-        self._packs.sync()
-        self._database.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-        self._sync_at = None
 
     def _sizes(self) -> dict[str, int]:
         verdicts = number_from(self._database, "PRAGMA page_count") * self._page_bytes
         return {"verdicts": verdicts, **{str(kind): size for kind, size in self._image_bytes.items()}}
 
     def _used(self) -> int:
-        journal = (self._folder / JOURNAL).stat().st_size  # raises once somebody has deleted the folder
-        return sum(self._sizes().values()) + max(JOURNAL_BYTES, journal)
+        wal = (self._folder / WAL).stat().st_size  # raises once somebody has deleted the folder
+        return sum(self._sizes().values()) + max(WAL_BYTES, wal) + _size(self._folder / JOURNAL)
 
-    def _prune(self, used: int, ceiling: int, needed: int) -> None:
-        """The kind that is furthest over its share loses its oldest. A lowered quota is reached over many calls."""
-        before, until = used, monotonic() + _PRUNING_S
-        # A long outside reader swells the journal, and pruning would only swell it more.
-        swelling = used - sum(self._sizes().values())
-        while used - swelling + JOURNAL_BYTES + needed > ceiling and (monotonic() < until or before - used < needed):
+    def _prune(self, room: int, needed: int, for_defects: int) -> None:
+        """Of `needed`, `for_defects` bytes are images of defects. A lowered quota is reached over many calls.
+
+        A long outside reader swells SQLite's log. That is not counted, since pruning would only swell it more.
+        """
+        before, until = self._sizes(), monotonic() + _PRUNING_S
+        while True:
             sizes = self._sizes()
-            kinds = sorted(sizes, key=lambda kind: -sizes[kind] / _SHARES[kind])
-            if not any(self._prune_oldest(kind, ceiling) for kind in kinds):
+            kinds = kinds_to_prune(before, sizes, room, needed, for_defects)
+            has_done_enough = monotonic() > until and sum(before.values()) - sum(sizes.values()) >= needed
+            if has_done_enough or not any(self._prune_oldest(kind, room) for kind in kinds):
                 return
-            used = sum(self._sizes().values()) + swelling
 
-    def _prune_oldest(self, kind: str, ceiling: int) -> bool:
+    def _prune_oldest(self, kind: str, room: int) -> bool:
         events: Counter[str] = Counter()
         if kind != "verdicts":
             with self._transaction(events):
-                file, first, count = self._packs.forget_oldest("pass" if kind == "pass" else "reject")
+                file, first, count = self._packs.forget_oldest(cast(Kind, kind))
                 events[f"{kind}_images_pruned"] = count
             file.unlink(missing_ok=True)
             self._pruned_to = min(self._pruned_to, first - 1)
             return True
         # A verdict stays as long as its image does.
         query = "SELECT id FROM parts WHERE id > ? AND id NOT IN (SELECT part FROM images) ORDER BY id LIMIT ?"
-        oldest = self._database.execute(query, (self._pruned_to, min(1000, ceiling >> 15))).fetchall()
+        oldest = self._database.execute(query, (self._pruned_to, min(1000, room >> 15))).fetchall()
         if oldest:
             with self._transaction(events):
                 self._database.executemany("DELETE FROM parts WHERE id = ?", oldest)
@@ -181,13 +225,15 @@ class Writer:
         return bool(oldest)
 
 
-def _fitting(pictures: Sequence[Picture], rows: Sequence[Row], room: int) -> list[Picture]:
-    """Rejects have the first claim."""
+def _fitting(rows: Sequence[Row], room: int, for_others: int) -> list[tuple[int, Kind, Picture]]:
+    """Each with its row's index. Defects have the first claim."""
     kept = []
-    for picture in sorted(pictures, key=lambda picture: rows[picture.row][3] == "pass"):
-        if len(picture.payload) <= room:
-            room -= len(picture.payload)
-            kept.append(picture)
+    for verdict, kind in _KINDS.items():
+        room = room if kind == "reject" else min(room, for_others)
+        for index, row in enumerate(rows):
+            if row.verdict == verdict and row.picture and len(row.picture.payload) <= room:
+                room -= len(row.picture.payload)
+                kept.append((index, kind, row.picture))
     return kept
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 import msgspec
 
 from edge.criteria import Criteria
+from edge.evidence.layout import Run
 from edge.result import Result
 from edge.wire import Layout, Tags
 
@@ -46,6 +47,8 @@ class Part(msgspec.Struct, frozen=True):
     """On the monotonic clock. Take ages from this: the wall clock may jump."""
     criteria: Criteria | None = None
     """None while its recipe had not loaded."""
+    pictured: bool = False
+    """For the evidence store: it should have a capture, even if that was lost on the way."""
 
 
 class CameraState(msgspec.Struct, frozen=True):
@@ -75,6 +78,8 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     cameras: dict[str, CameraState] = {}
     recounts: int = 0
     """How often a camera's count has started again."""
+    run: Run | None = None
+    """For the evidence store: the run of these parts, which may be an earlier one, and how far they take it."""
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -82,6 +87,8 @@ class Report(msgspec.Struct, frozen=True):
     """What is wrong now. Codes are few and fixed, because they label a metric."""
     counts: dict[str, int] = {}
     """Totals since the sink opened, for `edge_sink_events_total{sink,event}`."""
+    stored: bool = True
+    """The evidence store sets it to False to be given the parts again."""
 
 
 class Sink(Protocol):

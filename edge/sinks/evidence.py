@@ -18,19 +18,19 @@ class EvidenceSink:
         self._recorder = recorder
 
     def deliver(self, parts: Sequence[Part], state: State) -> Report:
-        rows: list[Row] = []
-        pictures = []
-        for part in parts:
-            if (capture := part.capture) and capture.payload:
-                request = msgspec.json.encode((capture.tags, capture.layout))
-                pictures.append(Picture(len(rows), request, capture.payload))
-            part_id = None if part.result.part_id is None else str(part.result.part_id)
-            rows.append((part.number, part.time, part_id, part.result.verdict, part.json))
-        self._recorder.record(rows, pictures)
-        return Report(self._recorder.alarms(), dict(self._recorder.counts))
+        stored = self._recorder.record([_row(part) for part in parts], state.run)
+        return Report(self._recorder.alarms(), self._recorder.counts, stored)
 
     def close(self) -> None:
         self._recorder.close()
+
+
+def _row(part: Part) -> Row:
+    result, capture, picture = part.result, part.capture, None
+    if capture and capture.payload:
+        picture = Picture(msgspec.json.encode((capture.tags, capture.layout)), capture.payload)
+    part_id = None if result.part_id is None else str(result.part_id)
+    return Row(part.number, part.time, part_id, result.verdict, part.json, part.criteria, picture, part.pictured)
 
 
 def open_sink(station: Station) -> Sink:
