@@ -68,11 +68,13 @@ class Line:
     def __init__(self, folder: Path, seed: int) -> None:
         self.folder, self.disk, self.cache = folder, folder / "disk", folder / "cache"
         self.state_dir, self.file = self.disk / "state", folder / "station.toml"
+        self.runtime = folder / "run"
+        self.runtime.mkdir()
         isolation.mount_disk(self.disk, DISK_MB)
         self.parts = Parts(folder, seed)
         self.oracle = Oracle(self.parts)
         self.file.write_text(_STATION + "".join(map(self._recipe_section, RECIPES)))
-        self._environment = os.environ | {"CACHE_DIRECTORY": str(self.cache)}
+        self._environment = os.environ | {"CACHE_DIRECTORY": str(self.cache), "RUNTIME_DIRECTORY": str(self.runtime)}
         self._clock_shift = self._fit_clock()
         self.log_reading = threading.Lock()
         self._log_reader, self.log_pipe = os.pipe()

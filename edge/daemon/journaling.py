@@ -41,7 +41,7 @@ class Journal:
             self._open_disk()
         with contextlib.suppress(OSError):
             self._open_spare(create=False)
-        rings = [ring for ring in (self._disk, self._spare) if ring]
+        rings: list[Ring] = [ring for ring in (self._disk, self._spare) if ring]
         self.recovered = merged(block for ring in rings for block in ring.found)
         """What earlier runs left, oldest first. The store may have some of it."""
         for ring in rings:
