@@ -4,7 +4,8 @@ import numpy as np
 
 from edge.errors import FrameError
 from edge.frame import MIN_SIDE, Frame, Image, Region
-from edge.imaging.decode import decode, is_image_file
+from edge.imaging.decode import decode
+from edge.imaging.filetypes import is_image_file
 from edge.imaging.formats import unpack
 
 

@@ -13,7 +13,7 @@ from edge.errors import FrameError
 from edge.frame import Frame, Image, Region
 from edge.gpu import cuda, pinning
 from edge.gpu.foreign import Foreign
-from edge.imaging.decode import is_image_file
+from edge.imaging.filetypes import is_image_file
 from edge.imaging.formats import check_size, pixel_format_named, unpack
 from edge.imaging.pixels import check_region, image_of
 from edge.stages.drawing import CONVERSIONS, Layout

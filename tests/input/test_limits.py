@@ -138,7 +138,7 @@ ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
 SSD = {"kind": "ssd", "offset_scales": [1] * 4}
 MANY = [str(number) for number in range(200_000)]
 CASES = {
-    "image: 400 MP of PNG": (lambda path: place(path, png(20_000)), "limit of 100 megapixels"),
+    "image: 400 MP of PNG": (lambda path: place(path, png(20_000)), "limit is 100 megapixels"),
     "image: 108 MP of PNG": (lambda path: place(path, png(10_400)), "limit is 100 megapixels"),
     "image: 4 GP of JPEG": (encoded("JPEG").replace(b"\x08\0\x10\0\x10", b"\x08\xff\0\xff\0"), "100 megapixels"),
     "image: 4 GP of GIF": (encoded("GIF").replace(b"\x10\0\x10\0", b"\xff" * 4), "100 megapixels"),

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 import simplejpeg
 
+from edge.errors import FrameError
 from edge.frame import Image
+from edge.imaging import orientation
+from edge.imaging.filetypes.raster import Opened, Raster, unsupported
 
 SIGNATURE = b"\xff\xd8\xff"
 _SCAN, _END, _EXIF = 0xDA, 0xD9, 0xE1
@@ -29,43 +32,65 @@ class Header(NamedTuple):
     channels: int
     exif: bytes
     one_scan: bool
+    rarity: str
+    """What few decoders support, if it has any of that."""
+
+
+def read(data: bytes | memoryview, gray: bool) -> Opened:
+    if not (header := read_header(data)):
+        raise ValueError("the JPEG's markers lead to no picture")
+    colours = "GRAY" if gray or header.channels == 1 else "BGR"
+    turn = orientation.from_exif(header.exif)
+    return Opened(header.height, header.width, turn, lambda: Raster(decode(data, header, colours)))
 
 
 def read_header(data: bytes | memoryview) -> Header | None:
     """None unless the markers lead from the signature to a scan."""
-    size, exif, progressive = None, b"", False
+    size, exif, progressive, rarity = None, b"", False, ""
     for marker, body in _segments(memoryview(data)) if data[:3] == SIGNATURE else ():
         if marker in _FRAME_HEADERS and len(body) >= 8:
             size = body[3] << 8 | body[4], body[5] << 8 | body[6], body[7]
-            progressive = marker & 3 == 2
+            progressive, rarity = marker & 3 == 2, _rarity(marker, body)
         elif marker == _EXIF and not exif and bytes(body[2:8]) == b"Exif\0\0":
             exif = bytes(body[2:])
         elif marker == _SCAN:
-            return size and Header(*size, exif, not progressive and bytes(body[2:3]) == bytes(size[2:]))
+            return size and Header(*size, exif, not progressive and bytes(body[2:3]) == bytes(size[2:]), rarity)
     return None
 
 
-def count_scans(data: bytes | memoryview) -> int:
+def _rarity(marker: int, body: memoryview) -> str:
+    if body[2] != 8:
+        return f"{body[2]} bits a channel"
+    if marker not in (0xC0, 0xC1, 0xC2):
+        return "lossless, hierarchical or arithmetic coding"
+    return ""
+
+
+def _count_scans(data: bytes | memoryview) -> int:
     """Up to one over the limit. It searches, because libjpeg may find scans where our markers lead to none."""
     return sum(1 for _ in itertools.islice(_START_OF_SCAN.finditer(data), MAX_SCANS + 1))
 
 
-def decode(data: bytes | memoryview, gray: bool) -> Image:
-    """Raises ValueError."""
+def decode(data: bytes | memoryview, header: Header, colours: str) -> Image:
+    """`colours` is GRAY, BGR, RGB or CMYK. Raises ValueError for damage."""
+    if not header.one_scan and _count_scans(data) > MAX_SCANS:
+        raise FrameError(f"the JPEG image has over {MAX_SCANS} scans, which is the limit; save it again")
     try:
-        return _decode(data, gray)
-    except ValueError:
+        return _decode(data, colours)
+    except ValueError as error:
         # Some cameras pad with zeros. Dropping them, not overlooking the warning, still refuses a zeroed tail.
         # A whole scan can end in a zero byte or two.
         for zeros_kept in range(3):
             with contextlib.suppress(ValueError):
-                return _decode(_without_padding(memoryview(data), zeros_kept), gray)
+                return _decode(_without_padding(memoryview(data), zeros_kept), colours)
+        if header.rarity or "subsampling" in str(error):
+            unsupported("JPEG", header.rarity or "an unusual subsampling of its colours")
         raise
 
 
-def _decode(data: bytes | memoryview, gray: bool) -> Image:
-    pixels: Image = simplejpeg.decode_jpeg(data, "GRAY" if gray else "BGR", strict=True)
-    return pixels[..., 0] if gray else pixels
+def _decode(data: bytes | memoryview, colours: str) -> Image:
+    pixels: Image = simplejpeg.decode_jpeg(data, colours, strict=True)
+    return pixels[..., 0] if colours == "GRAY" else pixels
 
 
 def _segments(data: memoryview) -> Iterator[tuple[int | None, memoryview]]:
