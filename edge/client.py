@@ -1,5 +1,6 @@
 """Sends frames to a station. Unlike the stock imagezmq client, it never waits for ever."""
 
+import contextlib
 import math
 import select
 from pathlib import Path
@@ -13,8 +14,9 @@ from numpy.typing import NDArray
 
 from edge.errors import EdgeError
 from edge.frame import Frame
+from edge.lag import clock_name
 from edge.result import PartId, Result
-from edge.wire import Header, Tags, read_key_pair, read_public_key
+from edge.wire import Admission, CameraReport, Header, Run, Sender, Tags, read_key_pair, read_public_key
 
 _UNSENT_FRAMES = 16
 _decode_result = msgspec.json.Decoder(Result).decode
@@ -22,6 +24,12 @@ _decode_result = msgspec.json.Decoder(Result).decode
 
 class NoReply(EdgeError):
     """The station did not answer in time. The part has not passed."""
+
+
+def dated(taken: float | None = None, **more: Any) -> Sender:
+    """For a frame that is sent now, and was taken at that time of `time.monotonic`."""
+    now = monotonic()
+    return Sender(clock_name(), now if taken is None else taken, now, **more)
 
 
 class Client:
@@ -68,25 +76,43 @@ class Client:
             self.reconnect()
             raise
 
-    def submit(self, frame: Frame, recipe: str | None = None, expires: float | None = None) -> None:
+    def submit(
+        self, frame: Frame, recipe: str | None = None, expires: float | None = None, *, sender: Sender | None = None
+    ) -> None:
         """Sends a frame without waiting for its result. Match the results by `seq` or `part_id`.
 
-        A frame that reaches the station after the Unix time `expires` gets `deadline`.
+        A frame that reaches the station after the Unix time `expires` gets `deadline`. So does one that is older
+        than the station's deadline, counted from now, or from when `sender` says it was taken.
         """
         identity = frame.part_id, frame.camera, frame.seq
         tags = Tags(*identity, frame.pixel_format, frame.width, frame.height, recipe, frame.attach, frame.challenge)
         if expires is not None:
             tags = msgspec.structs.replace(tags, expires=expires)
-        header, pixels = Header(tags), frame.pixels
+        sender = sender or dated()
+        header, pixels = Header(tags, sender=sender), frame.pixels
         if isinstance(pixels, np.ndarray):
             dtype = pixels.dtype
-            header = Header(tags, dtype.str if dtype.itemsize > 1 else dtype.name, pixels.shape)
+            header = Header(tags, dtype.str if dtype.itemsize > 1 else dtype.name, pixels.shape, sender)
             pixels = np.ascontiguousarray(pixels).data
         self._send(header, pixels)
 
-    def report_missing(self, cause: str, camera: str, seq: int | None = None, part_id: PartId | None = None) -> None:
+    def report_missing(
+        self, cause: str, camera: str, seq: int | None = None, part_id: PartId | None = None, *, backlog: bool = False
+    ) -> None:
         """Has the station answer `missing_frame` for a part that the camera did not deliver. Like `submit`."""
-        self._send(Header(Tags(part_id, camera, seq, missing=cause[:256])), b"")
+        self._send(Header(Tags(part_id, camera, seq, missing=cause[:256]), sender=dated(backlog=backlog)), b"")
+
+    def report_camera(self, camera: str, run: Run, report: CameraReport, wait_s: float) -> Admission | None:
+        """For `edge camera`, on a connection that carries no frames. None when the station does not answer."""
+        with contextlib.suppress(NoReply):
+            self._send(Header(Tags(camera=camera), sender=dated(run=run, report=report)), b"")
+            if self._socket.poll(math.ceil(wait_s * 1000)):
+                try:
+                    return msgspec.json.decode(self._socket.recv(), type=Admission)
+                except msgspec.DecodeError as error:
+                    raise EdgeError(f"{self.address} is not a station of this release; upgrade both") from error
+        self.reconnect()
+        return None
 
     def can_send(self, wait_s: float = 0.0) -> bool:
         return bool(self._socket.poll(math.ceil(wait_s * 1000), zmq.POLLOUT))

@@ -43,3 +43,5 @@ class Frame:
     """Pictures that the result should carry. Only a generator makes any."""
     challenge: bool = False
     """Marks a test piece."""
+    decoded: list[Image] | None = field(default=None, compare=False, repr=False)
+    """A list here receives an image file's pixels, so that the caller need not decode them again."""

@@ -1,5 +1,6 @@
 """What inspecting one part yields."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -23,6 +24,14 @@ ErrorReason = Literal[
 ]
 PartId = str | int
 Attachment = Literal["repair", "heat_map"]
+_WHOLE_NUMBER = re.compile(r"-?[0-9]+")
+
+
+def number_in(part_id: PartId | None) -> int | None:
+    """The id as a PLC's 32 bits, signed or not. A longer one is not cut, which could make it another part's."""
+    if part_id is None or (isinstance(part_id, str) and not _WHOLE_NUMBER.fullmatch(part_id)):
+        return None
+    return number if -(2**31) <= (number := int(part_id)) < 2**32 else None
 
 
 class Detection(msgspec.Struct, frozen=True):

@@ -49,10 +49,55 @@ class Tags(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return None if self.camera is None else str(self.camera)
 
 
+class Run(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One camera in one run of `edge camera`."""
+
+    token: _Text
+    recounts: int
+    """How often its count has started again."""
+
+
+class CameraReport(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    fault: _Text | None = None
+    """Why it does not deliver."""
+    count: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] | None = None
+    """Its latest `seq`. None where ids come from file names, and until the station has said where to start."""
+    leaving: bool = False
+
+
+class Admission(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The reply to a CameraReport."""
+
+    refusal: str | None = None
+    last_count: int | None = None
+    """Where a PLC's count for this camera may stand."""
+
+
+class Sender(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """What our own clients add. It stands beside `msg`, whose spare keys are the user's."""
+
+    clock: _Text
+    taken: float
+    sent: float
+    """Both on the monotonic clock that `clock` names."""
+    deadline_s: float = math.inf
+    """The sender's own, which holds where it is shorter than the station's."""
+    run: Run | None = None
+    report: CameraReport | None = None
+    """With this, the message is no frame."""
+    backlog: bool = False
+    allow_repeats: bool = False
+    new_part: bool = False
+    """The id may have been used before, and this is still no retry."""
+    compressed: bool = False
+    """A video codec leaves unchanged rows as they were."""
+
+
 class Header(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     msg: Tags | _Text | int | float | None = None
     dtype: _Text | None = None
     shape: Annotated[tuple[_Length, ...], msgspec.Meta(min_length=1, max_length=3)] | None = None
+    sender: Sender | None = None
 
 
 class Layout(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -70,7 +115,7 @@ _LooseTags = msgspec.defstruct("_LooseTags", [(name, msgspec.Raw, msgspec.Raw())
 _decode_header = msgspec.json.Decoder(Header).decode
 
 
-def parse_header(text: bytes | memoryview, payload_bytes: int) -> tuple[Tags, Layout | None]:
+def parse_header(text: bytes | memoryview, payload_bytes: int) -> tuple[Tags, Layout | None, Sender | None]:
     """The layout is None for an image file, or raw bytes that the tags describe. Raises FrameError."""
     if len(text) > MAX_HEADER_BYTES:
         raise FrameError(f"the header has {len(text)} bytes; the limit is {MAX_HEADER_BYTES}")
@@ -83,14 +128,14 @@ def parse_header(text: bytes | memoryview, payload_bytes: int) -> tuple[Tags, La
         raise FrameError(f"the header is not a JSON object of msg, dtype and shape: {error}") from None
     tags = _tags_of(header)
     if header.dtype is None and header.shape is None:
-        return tags, None
+        return tags, None, header.sender
     if header.dtype is None or header.shape is None:
         raise FrameError("the header has only one of dtype and shape; raw pixels need both, an image file neither")
     if header.dtype not in _ITEM_BYTES:
         raise FrameError(f"dtype is {header.dtype!r}; send uint8, or uint16 with a pixel_format")
     if (expected := math.prod(header.shape) * _ITEM_BYTES[header.dtype]) != payload_bytes:
         raise FrameError(f"{header.dtype} {list(header.shape)} takes {expected} bytes; {payload_bytes} arrived")
-    return tags, Layout(header.dtype, header.shape)
+    return tags, Layout(header.dtype, header.shape), header.sender
 
 
 def _tags_of(header: Header) -> Tags:
@@ -118,6 +163,12 @@ def readable_tags(text: bytes | memoryview) -> Tags:
             with contextlib.suppress(*_UNREADABLE):
                 fields[field.name] = msgspec.json.decode(getattr(values, field.name), type=field.type)
     return Tags(**fields)
+
+
+def sender_in(text: bytes | memoryview) -> Sender | None:
+    with contextlib.suppress(*_UNREADABLE):
+        return _decode_header(text[:MAX_HEADER_BYTES]).sender
+    return None
 
 
 def read_public_key(path: Path) -> bytes:

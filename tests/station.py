@@ -70,9 +70,12 @@ class Peer:
 
 
 class Station:
-    """`settings` is the station file, less the bundle. The daemon leads its own process group."""
+    """`settings` is the station file, less the bundle. The daemon leads its own process group.
 
-    def __init__(self, folder, bundle, settings="", *, env=None, flags=FREE_PORTS):
+    Most tests send a few pictures again and again, which a station refuses unless told otherwise.
+    """
+
+    def __init__(self, folder, bundle, settings="", *, env=None, flags=FREE_PORTS, allow_repeats=True):
         folder.mkdir(exist_ok=True)
         self.status_file, self.log = folder / "state" / "status.json", folder / "log"
         self.file = folder / "station.toml"
@@ -81,7 +84,7 @@ class Station:
         with self.log.open("w") as log:
             self.process = spawn(  # so that it ends with the tests, however they end
                 "edge.cli",
-                ["serve", self.file, *flags],
+                ["serve", self.file, *flags, *["--allow-repeats"] * allow_repeats],
                 stderr=log,
                 env={**os.environ, **(env or {})},
                 start_new_session=True,

@@ -30,7 +30,7 @@ def header(folder: Path) -> Target:
 
     def read(text: bytes) -> None:
         salvaged = readable_tags(text)
-        tags, layout = parse_header(text, len(payload))
+        tags, layout, _ = parse_header(text, len(payload))
         assert tags == salvaged
         assert msgspec.json.decode(msgspec.json.encode(tags), type=Tags) == tags, "it would not reach the worker"
         _check(image_of(frame_of(tags, layout, payload, 0)))

@@ -31,6 +31,7 @@ DISK_MB = 256
 _STATION = f"""
 state_dir = "disk/state"
 recipe = "usual"
+allow_repeats = true
 [limits]
 loaded_recipes = 2
 load_timeout_s = 40

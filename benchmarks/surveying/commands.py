@@ -221,7 +221,7 @@ def _recording_station(session: Session) -> tuple[Path, str]:
     state, bundle = session.folder(), session.shop.classifier()
     places = 'state_dir = "."\nbind = "tcp://127.0.0.1:0"\nmetrics = "127.0.0.1:0"'
     (file := state / "station.toml").write_text(f'{places}\nbundle = "{bundle}"\n{PLC}[evidence]\npass_every = 1')
-    session.enter_context(running(EDGE, "serve", file))
+    session.enter_context(running(EDGE, "serve", file, "--allow-repeats"))
     wait_until((state / STATUS_FILE).exists, "the station did not start")
     status = msgspec.json.decode((state / STATUS_FILE).read_bytes(), type=Status)
     run(EDGE, "send", status.bind, session.shop.jpegs(PARTS, _STORED), "--rate", 1000)

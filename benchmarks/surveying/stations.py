@@ -80,7 +80,7 @@ def line_of(session: Session, bundle: Path, frames: Sequence[Image | bytes]) -> 
 
 def station(session: Session, bundle: Path, settings: str = "") -> contextlib.AbstractContextManager[Status]:
     (file := session.folder() / "station.toml").write_text(settings)
-    return local_station(bundle, file)
+    return local_station(bundle, file, "--allow-repeats")
 
 
 def bare_station(session: Session, bundle: Path) -> Status:

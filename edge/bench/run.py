@@ -66,7 +66,7 @@ def benchmark(plan: Plan) -> Report:
 
 @contextlib.contextmanager
 def _daemon(plan: Plan, inspector: Inspector, images: list[Image]) -> Iterator[_Subject]:
-    flags = [*_model_flags(plan), "--deadline-ms", plan.deadline_ms or _NO_DEADLINE_MS]
+    flags = [*_model_flags(plan), "--allow-repeats", "--deadline-ms", plan.deadline_ms or _NO_DEADLINE_MS]
     inspector.close()
     started = monotonic()
     with local_station(plan.bundle, *flags) as station, Client(station.bind) as client:

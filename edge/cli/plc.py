@@ -38,7 +38,7 @@ def plc(
     """Act as the PLC of the station at ADDRESS (127.0.0.1:5020): take, print and acknowledge each result.
 
     A real PLC would not get the results that this takes; beside one, use --peek.
-    Exits with 1 when results were lost or the station restarted, and 2 for no answer or a refused recipe.
+    Exits with 1 when results were lost or the session changed, and 2 for no answer or a refused recipe.
     """
     from edge.sinks.plc.simulator import Program
 
@@ -70,7 +70,8 @@ def _follow(program: "Program", last: "Status", recipe: int, left: int | None, s
             shown = _announce(f"{'ready' if status.ready else 'not ready'}, recipe {status.active_recipe}", shown)
             if (status.session, status.lost) != (last.session, last.lost):
                 overrun = f"overrun: {status.lost - last.lost} lost"
-                click.echo(overrun if status.session == last.session else "the station restarted", err=True)
+                restart = "the station restarted, or a camera's count did"
+                click.echo(overrun if status.session == last.session else restart, err=True)
                 complete = False
             _print(slots, as_json)
             if status.refused_recipe:

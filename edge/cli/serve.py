@@ -19,6 +19,7 @@ from edge.cli import options
 @click.option("--precision", type=options.PRECISIONS, help="auto: the fastest validated.")
 @options.triton_option
 @click.option("--any-scene", is_flag=True, default=None, help="Also serve a bundle that was not taught its scene.")
+@click.option("--allow-repeats", is_flag=True, default=None, help="Let a repeated picture pass, as a trial needs.")
 @click.option("--check", is_flag=True, help="Test the settings and every bundle, then exit without listening.")
 def serve(station_file: Path | None, check: bool, **flags: object) -> None:
     """Run an inspection station. Options override the station file.

@@ -71,6 +71,7 @@ class Station(Section, frozen=True):
     recipe: str | None = None
     any_scene: pydantic.StrictBool = False
     deadline_ms: Duration = 1000
+    allow_repeats: pydantic.StrictBool = False
     access: Access = Access()  # before the endpoints, whose check reads it
     bind: Endpoint = "tcp://127.0.0.1:5555"
     publish: Endpoint | None = None

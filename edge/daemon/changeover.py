@@ -34,11 +34,11 @@ class _Switch(NamedTuple):
 class Changeover:
     """Not thread-safe. Only `tick` starts processes."""
 
-    def __init__(self, station: Station) -> None:
-        self._station, self._book = station, book_of(station)
+    def __init__(self, station: Station, history_fd: int) -> None:
+        self._station, self._book, self._history_fd = station, book_of(station), history_fd
         self.numbers = _numbers_in(station)
         self._choice = starting_choice(station)
-        self.live = Supervisor(station, self._choice.live)
+        self.live = Supervisor(station, self._choice.live, history_fd)
         self.workers = [self.live]
         """The one that was live longest ago comes first."""
         self.restarts = self.switches = 0
@@ -166,7 +166,7 @@ class Changeover:
         return self._current[name]
 
     def _add(self, version: Version) -> Supervisor:
-        self.workers.append(Supervisor(self._station, version))
+        self.workers.append(Supervisor(self._station, version, self._history_fd))
         self.changed = True
         return self.workers[-1]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from time import monotonic, time
+from time import monotonic
 
 import msgspec
 
@@ -10,13 +10,14 @@ from edge.bounded import MEGABYTE
 from edge.config import Station
 from edge.daemon.backlog import Backlog, Request
 from edge.daemon.changeover import Changeover
+from edge.daemon.intake import Intake, refused_job
 from edge.daemon.messages import Job
 from edge.daemon.outputs import Outputs
 from edge.daemon.sockets import Sockets
 from edge.daemon.supervisor import Supervisor, WorkerLost
 from edge.errors import FrameError
 from edge.result import ErrorReason, Result
-from edge.wire import Layout, Tags, parse_header, readable_tags
+from edge.wire import Admission
 
 _decode_result = msgspec.json.Decoder(Result).decode
 _PACE_SAMPLES = 9
@@ -27,14 +28,16 @@ _QUICK_S = 0.001
 class Dispatcher:
     """A request is in the backlog, or is `_current`, or has been answered. Methods may raise WorkerLost."""
 
-    def __init__(self, station: Station, sockets: Sockets, recipes: Changeover, outputs: Outputs) -> None:
+    def __init__(
+        self, station: Station, sockets: Sockets, recipes: Changeover, outputs: Outputs, intake: Intake
+    ) -> None:
         self.deadline_s = station.deadline_ms / 1000
         self.backlog = Backlog(station.limits.queue_frames, station.limits.queue_mb * MEGABYTE)
         self.received = 0
         """Without the test pieces that have been answered."""
         self.draining = False
         self._sockets, self._recipes, self._outputs = sockets, recipes, outputs
-        self._max_frame_bytes = station.limits.max_frame_mb * MEGABYTE
+        self._intake = intake
         self._late = f"no verdict within the deadline of {station.deadline_ms:g} ms"
         self._current: Request | None = None
         self._working: Supervisor | None = None  # outlasts `_current` when a result is late
@@ -55,17 +58,21 @@ class Dispatcher:
 
     def admit(self) -> None:
         """Takes one request from the socket."""
-        route, parts = self._sockets.receive()
+        connection, route, parts = self._sockets.receive()
         arrived = monotonic()
-        self.received += 1
         try:
-            tags, layout = self._check(parts)
-            worker = self._recipes.worker_for(tags.recipe, switch=not tags.challenge)
+            job = self._intake.read(connection, parts, arrived)
+            if isinstance(job, Admission):
+                self._sockets.reply(route, msgspec.json.encode(job))
+                return
+            worker = self._recipes.worker_for(job.tags.recipe, switch=not job.tags.challenge)
         except FrameError as error:
-            result = self._error(readable_tags(parts[0]), self._recipes.live, arrived, error.reason, str(error))
+            self.received += 1
+            result = self._error(refused_job(parts[0], arrived), self._recipes.live, error.reason, str(error))
             self._answer(route, result, result.to_json(), arrived, None, self._recipes.live)
             return
-        request = Request(route, Job(tags, layout, len(parts[1]), arrived), parts[1], arrived + self.deadline_s, worker)
+        self.received += 1
+        request = Request(route, job, parts[1], arrived + self.deadline_s, worker)
         if self.draining:
             self._refuse(request, "not_ready", "the station is stopping")
         elif worker.ready and not self._working and not self.backlog.frames:
@@ -127,20 +134,6 @@ class Dispatcher:
             else:
                 self._refuse(request, "bad_recipe", f"{worker.version} cannot be loaded: {cause}")
 
-    def _check(self, parts: list[memoryview]) -> tuple[Tags, Layout | None]:
-        if len(parts) != 2:
-            found = "one part" if len(parts) == 1 else "more than two parts"
-            raise FrameError(f"the request has {found}; send a JSON header, then the pixels")
-        if (size := len(parts[1])) > self._max_frame_bytes:
-            raise FrameError(f"the frame has {size} bytes; limits.max_frame_mb allows {self._max_frame_bytes}")
-        tags, layout = parse_header(parts[0], size)
-        if tags.missing is not None:
-            raise FrameError(tags.missing or "the camera delivered no frame", "missing_frame")
-        if tags.expires is not None and time() > tags.expires:
-            remedy = "if the camera is on another machine, synchronise the clocks"
-            raise FrameError(f"the frame had expired when it arrived; {remedy}", "deadline")
-        return tags, layout
-
     def _start_next(self) -> None:
         # Under overload the oldest frame is always about to expire. Starting it would make every frame late.
         usual_s = sorted(self._recent_durations)[len(self._recent_durations) // 2]
@@ -157,7 +150,7 @@ class Dispatcher:
 
     def _refuse(self, request: Request, reason: ErrorReason, message: str) -> None:
         job = request.job
-        result = self._error(job.tags, request.worker, job.arrived, reason, message)
+        result = self._error(job, request.worker, reason, message)
         self._answer(request.route, result, result.to_json(), job.arrived, (job, request.pixels), request.worker)
 
     def _answer(
@@ -180,8 +173,8 @@ class Dispatcher:
         self._outputs.record(result, encoded, arrived, image, worker.loaded.criteria if worker.loaded else None)
 
     @staticmethod
-    def _error(tags: Tags, worker: Supervisor, arrived: float, reason: ErrorReason, message: str) -> Result:
-        model = worker.loaded.models[0] if worker.loaded else None
+    def _error(job: Job, worker: Supervisor, reason: ErrorReason, message: str) -> Result:
+        tags, model = job.tags, worker.loaded.models[0] if worker.loaded else None
         return Result(
             part_id=tags.part_id,
             camera=tags.camera_name,
@@ -193,6 +186,7 @@ class Dispatcher:
             bundle=model.bundle if model else None,
             backend=model.backend if model else None,
             precision=model.precision if model else None,
-            timings_ms={"total": round((monotonic() - arrived) * 1000, 4)},
+            timings_ms={"total": round((monotonic() - job.arrived) * 1000, 4)},
             challenge=tags.challenge,
+            backlog=job.backlog,
         )

@@ -9,6 +9,7 @@ from edge.daemon.changeover import Changeover
 from edge.daemon.dispatcher import Dispatcher
 from edge.daemon.metrics import Tally
 from edge.daemon.outputs import Outputs
+from edge.daemon.roster import Roster
 from edge.daemon.sockets import Sockets
 
 
@@ -44,7 +45,10 @@ def models(recipes: Changeover, ready: bool) -> Iterator[Metric]:
         yield GaugeMetricFamily("edge_gpu_memory_bytes", "In use on the GPU.", live.gpu_bytes)
 
 
-def cameras(tally: Tally) -> Iterator[Metric]:
+def cameras(tally: Tally, roster: Roster) -> Iterator[Metric]:
+    delivering = {name: state.up for name, state in roster.states().items()}
+    yield _gauge("edge_camera_up", "1 while edge camera has it connected.", "camera", delivering)
+    yield CounterMetricFamily("edge_camera_recounts", "Counts that started again.", roster.recounts)
     watches = tally.watches.items()
     for measure in ("brightness", "sharpness"):
         values = {name: watch.health[measure] for name, watch in watches if measure in watch.health}

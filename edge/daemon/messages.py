@@ -71,12 +71,26 @@ class Refusal(msgspec.Struct, frozen=True, tag=True):
     message: str
 
 
+class Novelty(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """How to check that a frame is new."""
+
+    part: str | None
+    """The same picture under this id again is a retry."""
+    by_row: bool
+    is_required: bool
+    """With `allow_repeats` the work is still done, so that a benchmark times what a line runs."""
+
+
 class Job(msgspec.Struct, frozen=True, array_like=True, gc=False):
     tags: Tags
     layout: Layout | None
     size: int
     arrived: float
     """On the monotonic clock, which all processes of a machine share."""
+    novelty: Novelty | None = None
+    backlog: bool = False
+    conflict: str | None = None
+    """Why its id may be another part's."""
 
 
 class Order(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -14,6 +14,7 @@ from edge.daemon.feed import Feed, Terms
 from edge.daemon.messages import Job
 from edge.daemon.metrics import Tally
 from edge.daemon.monitor import camera_alarms
+from edge.daemon.roster import Roster
 from edge.result import Result
 from edge.sinks import State
 
@@ -82,13 +83,13 @@ class Outputs:
             for feed in self.feeds.values():
                 feed.offer(counts, times, result.verdict, encoded, image, criteria)
 
-    def tick(self, now: float, ready: bool) -> None:
+    def tick(self, now: float, ready: bool, roster: Roster) -> None:
         live = self._recipes.live
         if live.version.definition != self._definition:
             self._follow(live.version.definition)
-        self.alarms = self._alarms(now, ready)
+        self.alarms = self._alarms(now, ready) | roster.alarms(now)
         state = State(
-            ready=ready,
+            ready=ready and roster.all_present,
             recipe=live.version.name,
             definition=live.version.definition,
             recipe_numbers=self._recipes.numbers,
@@ -97,6 +98,8 @@ class Outputs:
             counts=dict(zip(_VERDICTS, self._counts, strict=True)),
             deadline_ms=self._station.deadline_ms,
             alarms=self.alarms,
+            cameras=roster.states(),
+            recounts=roster.recounts,
         )
         for feed in self.feeds.values():
             feed.tick(now, state)

@@ -20,9 +20,12 @@ from edge.daemon import commands, exposition
 from edge.daemon.announce import Announcer, Status
 from edge.daemon.changeover import Changeover
 from edge.daemon.dispatcher import Dispatcher
+from edge.daemon.history import History
+from edge.daemon.intake import Intake
 from edge.daemon.log_relay import relayed_stderr
 from edge.daemon.outputs import Outputs
 from edge.daemon.process import STOP_SIGNALS
+from edge.daemon.roster import Roster
 from edge.daemon.sockets import Sockets, bound_address
 from edge.daemon.supervisor import Supervisor, WorkerLost
 from edge.daemon.web import WebServer
@@ -46,9 +49,10 @@ def serve(read_station: Callable[[], Station]) -> None:
         if station.state_dir:
             stack.enter_context(commands.claim(station.state_dir))
         sockets = stack.enter_context(closing(Sockets(station)))
-        recipes = stack.enter_context(closing(Changeover(station)))
+        history = stack.enter_context(closing(History(station.state_dir)))
+        recipes = stack.enter_context(closing(Changeover(station, history.descriptor)))
         outputs = stack.enter_context(closing(Outputs(station, recipes)))
-        server = Server(station, sockets, recipes, outputs)
+        server = Server(station, sockets, recipes, outputs, Roster(station, history.counts))
         control = commands.Commands(station, read_station, recipes, server.turn)
         for number in STOP_SIGNALS:
             signal.signal(number, server.stop)
@@ -65,9 +69,13 @@ def serve(read_station: Callable[[], Station]) -> None:
 
 
 class Server:
-    def __init__(self, station: Station, sockets: Sockets, recipes: Changeover, outputs: Outputs) -> None:
-        self._sockets, self._recipes, self._outputs = sockets, recipes, outputs
-        self._dispatcher = Dispatcher(station, sockets, recipes, outputs)
+    def __init__(
+        self, station: Station, sockets: Sockets, recipes: Changeover, outputs: Outputs, roster: Roster
+    ) -> None:
+        self._sockets, self._recipes, self._outputs, self._roster = sockets, recipes, outputs, roster
+        self._intake = Intake(station, roster)
+        self._dispatcher = Dispatcher(station, sockets, recipes, outputs, self._intake)
+        self._turned_at = math.inf
         self.turn = threading.Lock()
         """Held for each turn of the loop, so that a scrape or a command never meets a request half handled."""
         self._watched: list[tuple[Any, int]] = []
@@ -82,7 +90,7 @@ class Server:
         while not dispatcher.draining:
             wake_at = self._take_turn(wake_at, announcer)
         announcer.stopping()
-        self._outputs.tick(monotonic(), ready=False)
+        self._outputs.tick(monotonic(), False, self._roster)
         while dispatcher.unanswered:
             wake_at = self._take_turn(wake_at, announcer)
         until = monotonic() + _LAST_CALL_S
@@ -101,6 +109,8 @@ class Server:
         dispatcher, recipes = self._dispatcher, self._recipes
         events = self._wait(wake_at)
         with self.turn:
+            turned_at, self._turned_at = self._turned_at, monotonic()
+            self._intake.ages.stood_still(turned_at, self._turned_at)
             try:
                 for source, _ in events:
                     if source in self._channels:
@@ -118,7 +128,7 @@ class Server:
                 return 0.0
 
     def _next_tick(self) -> float:
-        return self._ticked_at + (_SOONEST_TICK_S if self._recipes.changed else _TICK_S)
+        return self._ticked_at + (_SOONEST_TICK_S if self._recipes.changed or self._roster.changed else _TICK_S)
 
     def _hear(self, worker: Supervisor) -> None:
         was_ready = worker.ready
@@ -152,7 +162,9 @@ class Server:
         if live.heard_at > self._ticked_at:
             announcer.progress()
         self._ticked_at, self._announced = now, live if live.ready else None
-        self._outputs.tick(now, self.is_ready())
+        self._sockets.tick(now)
+        self._roster.tick(now)
+        self._outputs.tick(now, self.is_ready(), self._roster)
         self._recipes.tick(now, self._dispatcher.workers_in_use())
         self._watch()
 
@@ -169,6 +181,6 @@ class Server:
             return [
                 *exposition.traffic(self._dispatcher, self._sockets, self._outputs.tally),
                 *exposition.models(self._recipes, self.is_ready()),
-                *exposition.cameras(self._outputs.tally),
+                *exposition.cameras(self._outputs.tally, self._roster),
                 *exposition.sinks(self._outputs),
             ]

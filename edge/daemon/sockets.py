@@ -2,6 +2,7 @@
 
 import socket as unix
 from pathlib import Path
+from time import monotonic
 from typing import cast
 
 import zmq
@@ -10,6 +11,7 @@ from edge.bounded import MEGABYTE
 from edge.config import Station
 from edge.daemon.access import Gate
 from edge.errors import EdgeError
+from edge.lag import Connection
 
 # Per connection. The daemon reads without pause, so frames wait in its own queue, where they age and are counted.
 _UNREAD_FRAMES = 8
@@ -19,6 +21,10 @@ _LEAST_CUT_OFF_BYTES = 1024 * MEGABYTE
 _SUBSCRIPTION_BYTES = 4096
 _KEPT_PARTS = 16
 _FLUSH_MS = 1000
+_LAST_FRAMES_S = 5.0
+# Shows a link that is out, and frees the connection of a camera that lost power. ZeroMQ's own heartbeats can abort
+# the process when a peer leaves while its frames are not being read.
+_KEEP_ALIVE = {zmq.TCP_KEEPALIVE: 1, zmq.TCP_KEEPALIVE_IDLE: 1, zmq.TCP_KEEPALIVE_INTVL: 1, zmq.TCP_KEEPALIVE_CNT: 120}
 # Plain integers: combining pyzmq's flag enums takes longer than the send.
 _LAST, _MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 
@@ -27,6 +33,8 @@ class Sockets:
     def __init__(self, station: Station) -> None:
         self.gate = Gate(station.access)
         self.undelivered = 0
+        self._connections: dict[bytes, Connection] = {}
+        self._encrypted = station.access.station_key is not None
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self.gate.open(self._context)
         cut_off = max(_LEAST_CUT_OFF_BYTES, 2 * station.limits.max_frame_mb * MEGABYTE)
@@ -34,23 +42,44 @@ class Sockets:
         self.router.set(zmq.ROUTER_MANDATORY, 1)
         self.publisher = self._bind(zmq.PUB, station.publish, _SUBSCRIPTION_BYTES) if station.publish else None
 
-    def receive(self) -> tuple[list[bytes], list[memoryview]]:
-        """Call when `router` is readable. Returns the route for the reply, and the parts of the request."""
+    def receive(self) -> tuple[Connection, list[bytes], list[memoryview]]:
+        """Call when `router` is readable. Also returns the route for the reply, and the parts of the request."""
         route = [self.router.recv()]
         parts: list[memoryview] = []
-        more = True
-        while more:
-            part = self.router.recv(copy=False)
-            more = part.more
+        part = self.router.recv(copy=False)
+        connection = self._connection(route[0], part)
+        while True:
+            connection.took(len(part))
             if len(parts) < _KEPT_PARTS:
                 parts.append(part.buffer)
+            if not part.more:
+                break
+            part = self.router.recv(copy=False)
         # REQ clients and proxies put a route and an empty part before the header; a DEALER need not.
         for index, view in enumerate(parts[:-1]):
             if not view:
-                return route + [hop.tobytes() for hop in parts[: index + 1]], parts[index + 1 :]
+                return connection, route + [hop.tobytes() for hop in parts[: index + 1]], parts[index + 1 :]
             if view[:2].tobytes() == b'{"':
                 break
-        return route, parts
+        return connection, route, parts
+
+    def tick(self, now: float) -> None:
+        for name, connection in list(self._connections.items()):
+            if connection.is_open:
+                connection.look(now)
+            elif now > connection.clear_at + _LAST_FRAMES_S:
+                del self._connections[name]
+
+    def _connection(self, name: bytes, part: zmq.Frame) -> Connection:
+        connection = self._connections.get(name)
+        # ZeroMQ's own names start with a zero. One that a client chose comes again with its next connection.
+        if connection is None or (name[0] and not connection.is_open):
+            try:
+                descriptor = part.get(zmq.SRCFD)
+            except zmq.ZMQError:  # the peer has left
+                descriptor = -1
+            connection = self._connections[name] = Connection(descriptor, monotonic(), encrypted=self._encrypted)
+        return connection
 
     def reply(self, route: list[bytes], result: bytes) -> None:
         send = self.router.send
@@ -81,7 +110,8 @@ class Sockets:
         socket.set(zmq.SNDHWM, _UNSENT_RESULTS)
         socket.set(zmq.MAXMSGSIZE, cut_off_bytes)
         socket.set(zmq.LINGER, _FLUSH_MS)
-        socket.set(zmq.TCP_KEEPALIVE, 1)  # frees the connection of a camera that lost power
+        for option, value in _KEEP_ALIVE.items():
+            socket.set(option, value)
         socket.set(zmq.IPV6, "[" in endpoint)
         self.gate.guard(socket, endpoint)
         try:

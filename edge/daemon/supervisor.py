@@ -49,8 +49,8 @@ def assignment_of(station: Station, version: Version) -> Assignment:
 
 
 class Supervisor:
-    def __init__(self, station: Station, version: Version) -> None:
-        self.version = version
+    def __init__(self, station: Station, version: Version, history_fd: int) -> None:
+        self.version, self._history_fd = version, history_fd
         self.loaded: Loaded | None = None
         """What the first worker loaded. Every replacement loads exactly this."""
         self.ready = False
@@ -161,7 +161,7 @@ class Supervisor:
             self._share_memory()
             self.channel, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with far_end, signals_blocked():
-                descriptors = far_end.fileno(), self._memory_fd
+                descriptors = far_end.fileno(), self._memory_fd, self._history_fd
                 self._worker = spawn("edge.daemon.worker", descriptors, pass_fds=descriptors)
         except OSError as error:
             raise WorkerLost(self, f"a worker could not be started: {error}") from error

@@ -11,20 +11,35 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from time import monotonic
+from typing import Any
 
 import cv2
 import msgspec
+from msgspec.structs import replace
 
 from edge.bundle import Bundle
 from edge.config.recipes import Recipe
 from edge.criteria import Criteria
-from edge.daemon.messages import MAX_MESSAGE_BYTES, OVERSIZE, PING, SLOTS, Assignment, Loaded, Model, Order, Refusal
-from edge.errors import BundleError, EdgeError
+from edge.daemon.messages import (
+    MAX_MESSAGE_BYTES,
+    OVERSIZE,
+    PING,
+    SLOTS,
+    Assignment,
+    Job,
+    Loaded,
+    Model,
+    Order,
+    Refusal,
+)
+from edge.daemon.repeats import Repeats
+from edge.errors import BundleError, EdgeError, FrameError
 from edge.frame import Frame
 from edge.imaging.decode import decode
 from edge.inspector import Inspector
-from edge.payload import frame_of
+from edge.payload import frame_of, rows_of
 from edge.recipes import RecipeInspector
+from edge.result import Result
 from edge.wire import MAX_HEADER_BYTES
 
 _ORDER_BYTES = 2 * MAX_HEADER_BYTES
@@ -35,12 +50,12 @@ _decode_order = msgspec.json.Decoder(Order).decode
 
 def main() -> None:
     logging.basicConfig(format="%(message)s")
-    channel_fd, memory_fd = map(int, sys.argv[1:])
+    channel_fd, memory_fd, history_fd = map(int, sys.argv[1:])
     with socket.socket(fileno=channel_fd) as channel, contextlib.suppress(ConnectionError):
         assignment = msgspec.json.decode(channel.recv(MAX_MESSAGE_BYTES), type=Assignment)
         try:
             recipe, loaded = load(assignment)
-            worker = _Worker(recipe, channel, memory_fd, assignment.slot_bytes)
+            worker = _Worker(recipe, channel, memory_fd, assignment.slot_bytes, Repeats(history_fd))
         except EdgeError as error:
             channel.send(msgspec.json.encode(Refusal(str(error))))
             return
@@ -88,14 +103,16 @@ def _warm_up(inspector: Inspector) -> None:
 
 
 class _Worker:
-    def __init__(self, recipe: RecipeInspector, channel: socket.socket, memory_fd: int, slot_bytes: int) -> None:
-        self._recipe, self._channel, self._memory_fd = recipe, channel, memory_fd
+    def __init__(
+        self, recipe: RecipeInspector, channel: socket.socket, memory_fd: int, slot_bytes: int, repeats: Repeats
+    ) -> None:
+        self._recipe, self._channel, self._memory_fd, self._repeats = recipe, channel, memory_fd, repeats
         memory = memoryview(mmap.mmap(memory_fd, SLOTS * slot_bytes))
         for inspector in recipe.inspectors:
             inspector.pin(memory)
         self._slots = [memory[slot * slot_bytes : (slot + 1) * slot_bytes].toreadonly() for slot in range(SLOTS)]
         self._outbox = len(memory)
-        self._announced: Frame | None = None
+        self._announced: tuple[Job, Frame] | None = None
         self._reported_at = 0.0
 
     def serve(self, on_gpu: bool) -> None:
@@ -103,10 +120,24 @@ class _Worker:
         for message in self._messages():
             if message == PING:
                 self._report()
-            elif frame := self._frame_to_judge(_decode_order(message)):
-                self._answer(inspect(frame, upcoming).to_json())
+            elif task := self._frame_to_judge(_decode_order(message)):
+                job, frame = task
+                self._answer(self._vetted(inspect(frame, upcoming), job, frame).to_json())
                 if on_gpu and monotonic() > self._reported_at + _MEMORY_REPORT_S:
                     self._report()
+
+    def _vetted(self, result: Result, job: Job, frame: Frame) -> Result:
+        """Neither an old picture nor a doubtful id can earn a pass. A defect is still reported."""
+        fault = FrameError(job.conflict, "id_conflict") if job.conflict else None
+        if (novelty := job.novelty) and (
+            result.health or result.verdict != "error"
+        ):  # else its pixels may be unreadable
+            repeat = self._repeats.note(rows_of(frame), frame.camera, novelty.part, novelty.by_row)
+            fault = fault or (repeat if novelty.is_required else None)
+        if fault and result.verdict == "pass":
+            unjudged: dict[str, Any] = {"score": None, "label": None, "detections": (), "images": {}}
+            result = replace(result, verdict="error", reason=fault.reason, message=str(fault), **unjudged)
+        return replace(result, backlog=True) if job.backlog else result
 
     def _messages(self) -> Iterator[bytes]:
         """While frames follow each other closely it stays awake, since waking a core takes longer than the rest."""
@@ -121,19 +152,19 @@ class _Worker:
             waited_s = monotonic() - idle_since
             yield message
 
-    def _frame_to_judge(self, order: Order) -> Frame | None:
-        frame, job = self._announced, order.job
-        if job:
-            frame = frame_of(job.tags, job.layout, self._slots[order.slot][: job.size], job.arrived)
-        self._announced = frame if order.announces else None
-        return None if order.announces else frame
+    def _frame_to_judge(self, order: Order) -> tuple[Job, Frame] | None:
+        task = self._announced
+        if job := order.job:
+            task = job, frame_of(job.tags, job.layout, self._slots[order.slot][: job.size], job.arrived)
+        self._announced = task if order.announces else None
+        return None if order.announces else task
 
     def _upcoming(self) -> Frame | None:
         """Only an announcement can arrive while a frame is in hand."""
         with contextlib.suppress(BlockingIOError):
             if message := self._channel.recv(_ORDER_BYTES, socket.MSG_DONTWAIT):
                 self._frame_to_judge(_decode_order(message))
-        return self._announced
+        return self._announced[1] if self._announced else None
 
     def _answer(self, result: bytes) -> None:
         if len(result) > MAX_MESSAGE_BYTES:

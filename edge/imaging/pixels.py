@@ -14,7 +14,10 @@ def image_of(frame: Frame, *, gray: bool = False) -> Image:
     pixels = frame.pixels
     if isinstance(pixels, bytes | bytearray | memoryview):
         if not (frame.pixel_format and frame.width and frame.height) or is_image_file(pixels):
-            return decode(pixels, frame.pixel_format, gray=gray)
+            image = decode(pixels, frame.pixel_format, gray=gray)
+            if frame.decoded is not None:
+                frame.decoded.append(image)
+            return image
         pixels = np.frombuffer(pixels, np.uint8)
     if hasattr(pixels, "__cuda_array_interface__"):
         raise FrameError("the frame is on a GPU, and this recipe or back end reads only host memory; copy it there")

@@ -47,8 +47,6 @@ class Source(ABC):
     """The counter of a connection's first frame, where that is certain."""
     counter_wraps = False
     """As GigE Vision's does, from 65535 to 1."""
-    may_hide_old_frames = False
-    """Whether frames may wait undated on another machine, so that finding none here says nothing of their age."""
     identity: str | None = None
     """The device that answered. It is asked for by that name when the source is opened again."""
 

@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from edge.sources import CameraLost, Capture, Source
+from edge.sources import Capture, Source
 
 WAIT_S = 0.02
 _CATCH_UP_S = 0.1
@@ -28,9 +28,7 @@ class AgeBound:
 
     def _look(self) -> float:
         now = monotonic()
-        if (away_s := now - self._looked_at) > self._stall_s:
-            if self._source.may_hide_old_frames:  # a sender drops its queue with the connection
-                raise CameraLost(f"edge camera stood still for {away_s:.1f} s, so the sender's queue is dropped")
+        if now - self._looked_at > self._stall_s:
             # When the whole process has stood still, the driver's threads have old frames yet to bring in.
             self._trusted_from = now + _CATCH_UP_S
         self._looked_at = now

@@ -3,11 +3,13 @@
 import dataclasses
 import logging
 import math
+import secrets
 import threading
 from time import monotonic
 
 import numpy as np
 
+from edge.client import dated
 from edge.errors import EdgeError
 from edge.frame import Frame
 from edge.result import PartId, Result
@@ -15,11 +17,14 @@ from edge.sources import UNANSWERED, CameraLost, Capture, Source
 from edge.sources.ages import WAIT_S, AgeBound
 from edge.sources.link import MAX_REPORTS, Link
 from edge.sources.numbering import Numbering, part_id_of
+from edge.wire import CameraReport, Run, Sender
 
 log = logging.getLogger(__name__)
 
 _BACK_OFF_S = (0.25, 5.0)
 _FAULTS_IN_A_ROW = 50
+_SLACK_S = 1.0
+_FRESH_SHARE = 0.9
 _NOT_INSPECTED = ("not_ready", "overload")
 
 
@@ -35,13 +40,36 @@ class Feed:
         self._numbering = Numbering(source)
         self._previous: Frame | None = None
         self._back_off_s = _BACK_OFF_S[0]
+        self._token = secrets.token_hex(6)
+        self._admitted, self._has_fed = threading.Event(), False
+        self.news, self.ended = threading.Event(), threading.Event()
+        """For the beacon."""
+
+    @property
+    def run_id(self) -> Run:
+        return Run(self._token, self._numbering.recounts)
+
+    def admit(self, last_count: int | None) -> None:
+        """The station has given this camera its name. Called from the beacon's thread."""
+        if not self._admitted.is_set():
+            if last_count is not None:
+                self._numbering.start_after(last_count)
+            self._admitted.set()
+
+    def report(self) -> CameraReport:
+        fault = None if self.state == "connected" else f"it is {self.state}"[:256]
+        if not fault and monotonic() > self.alive_at + self._camera.timeout_s + _SLACK_S:
+            fault = "its driver does not return"
+        counts = self._source.live and self._admitted.is_set()
+        return CameraReport(fault, self._numbering.latest if counts else None)
 
     def run(self) -> None:
         try:
-            self.link.is_up(2.0)  # a camera that started first would lose its first frames
+            self._admitted.wait(2.0)
             while self._goes_on():
                 try:
                     self._connect_and_feed()
+                    self._await_station()
                 except CameraLost as error:
                     self._wait_out(str(error))
                 except EdgeError as error:
@@ -51,7 +79,15 @@ class Feed:
         except EOFError:
             pass
         finally:
-            self.link.close()
+            try:
+                self.link.close()
+            finally:
+                self.ended.set()
+                self.news.set()
+
+    def _enter(self, state: str) -> None:
+        self.state = state
+        self.news.set()
 
     def _goes_on(self) -> bool:
         self.alive_at = monotonic()
@@ -59,9 +95,15 @@ class Feed:
 
     def _connect_and_feed(self) -> None:
         try:
-            self._source.open()
+            admitted = self._has_fed or (self._admitted.is_set() and self.link.is_up(2.0))
+            self._source.open()  # also without a station, so that a wrong setting is refused at once
+            if not admitted:
+                self._enter("waiting for the station")
+                return
             log.info("%s: %s is connected", self.name, self._camera.place)
-            self.state = "connected"
+            self._has_fed = True
+            self._numbering.offered()
+            self._enter("connected")
             if self._source.live:
                 self._feed_live()
             else:
@@ -72,17 +114,22 @@ class Feed:
         finally:
             self._source.close()
 
+    def _await_station(self) -> None:
+        """Only the station knows where the count may start, and whether the name is free."""
+        while self._goes_on() and not (self.link.is_up(_BACK_OFF_S[0]) and self._admitted.wait(_BACK_OFF_S[0])):
+            pass
+
     def _announce(self, cause: str) -> None:
         if not self.state.startswith("lost"):
             self.link.report(f"{self._camera.place} is lost: {cause}")
             self.link.collect()
         if self.state != f"lost: {cause}":
             log.warning("%s: %s is lost, and will be retried: %s", self.name, self._camera.place, cause)
-        self.state = f"lost: {cause}"
+        self._numbering.restart()
+        self._enter(f"lost: {cause}")
 
     def _wait_out(self, cause: str) -> None:
         self._announce(cause)
-        self._numbering.restart()
         self._pause(self._back_off_s)
         self._back_off_s = min(2 * self._back_off_s, _BACK_OFF_S[1])
 
@@ -121,13 +168,23 @@ class Feed:
             self.link.report(frame, seq, part_id)
             return False
         self._back_off_s = _BACK_OFF_S[0]
-        left_s = taken + self.link.deadline_s - monotonic()
         frame = dataclasses.replace(frame, camera=self.name, seq=seq, part_id=part_id)
-        if left_s <= 0:
+        if monotonic() >= taken + self.link.deadline_s:
             self.link.report("the frame was past the deadline before it could be sent", seq, part_id)
-        elif not self.link.send(frame, capture.recipe, left_s if self._camera.clocks_agree else None):
+        elif not self.link.send(frame, self._sender(capture, taken), capture.recipe):
             self.link.report("the station was away or too far behind when the frame was taken", seq, part_id)
         return True
+
+    def _sender(self, capture: Capture, taken: float | None, backlog: bool = False) -> Sender:
+        return dated(
+            taken,
+            deadline_s=self.link.deadline_s,
+            run=self.run_id,
+            backlog=backlog,
+            allow_repeats=self._camera.allow_repeats,
+            new_part=capture.part_id is None and not capture.names_its_part,
+            compressed=self._camera.place.kind in ("rtsp", "video"),
+        )
 
     def _drop_duplicate(self, capture: Capture) -> None:
         """A sender's other picture under a used number may show the defect, so the first one's pass must not stand."""
@@ -173,15 +230,16 @@ class Feed:
 
     def _deliver(self, capture: Capture) -> None:
         """Offers a frame until the station takes it, and waits for the verdict."""
-        seq, part_id = self._ids(capture.counter or 0, capture)
+        seq, part_id = capture.counter, part_id_of(self._camera.part_id, self.name, capture.counter, capture.name)
         back_off_s = _BACK_OFF_S[0]
         frame = capture.frame
         while not isinstance(frame, str):
             if not self._goes_on():
                 self._source.withdraw()
                 return
-            if self.link.send(dataclasses.replace(frame, camera=self.name, seq=seq, part_id=part_id)):
-                if not (result := self._verdict_for(seq)):
+            sender = self._sender(capture, capture.taken, self._is_backlog(capture))
+            if self.link.send(dataclasses.replace(frame, camera=self.name, seq=seq, part_id=part_id), sender):
+                if not (result := self._verdict_for(seq, part_id)):
                     frame = UNANSWERED
                     break
                 if result.reason not in _NOT_INSPECTED:
@@ -189,17 +247,23 @@ class Feed:
                     return
             self._pause(back_off_s)
             back_off_s = min(2 * back_off_s, _BACK_OFF_S[1])
-        self.link.report(frame, seq, part_id)
+        self.link.report(frame, seq, part_id, self._is_backlog(capture))
         while not self.link.is_up(0.5) and self._goes_on():
             pass
-        if self._verdict_for(seq):
+        if self._verdict_for(seq, part_id):
             self._source.answered()
 
-    def _verdict_for(self, seq: int) -> Result | None:
+    def _is_backlog(self, capture: Capture) -> bool:
+        """With a margin, since a file that the station found too old on arrival would not be judged at all."""
+        return capture.taken is not None and monotonic() > capture.taken + _FRESH_SHARE * self.link.deadline_s
+
+    def _verdict_for(self, seq: int | None, part_id: PartId | None) -> Result | None:
         found = None
         while True:
             self.alive_at = monotonic()
-            found = next((result for result in self.link.collect(0.2) if result.seq == seq), found)
+            found = next(
+                (result for result in self.link.collect(0.2) if (result.seq, result.part_id) == (seq, part_id)), found
+            )
             if not self.link.busy:
                 return found
 

@@ -1,7 +1,6 @@
 """A camera's connection to its station. It never blocks a live camera, and accounts for every frame."""
 
 import logging
-import time
 from collections import Counter, deque
 from collections.abc import Callable
 from time import monotonic
@@ -12,6 +11,7 @@ import numpy as np
 from edge.client import Client, NoReply
 from edge.frame import Frame
 from edge.result import PartId, Result
+from edge.wire import Sender
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Link:
         self._client, self._camera, self._on_result = client, camera, on_result
         self._sent: deque[_Sent] = deque()
         self._sent_bytes = 0
-        self._owed: deque[tuple[str, int | None, PartId | None]] = deque()
+        self._owed: deque[tuple[str, int | None, PartId | None, bool]] = deque()
         self._unlisted = 0
         self._away = False
 
@@ -54,7 +54,7 @@ class Link:
             log.warning("%s: the station at %s %s", self._camera, self._client.address, "is back" if up else trouble)
         return up
 
-    def send(self, frame: Frame, recipe: str | None = None, expires_in_s: float | None = None) -> bool:
+    def send(self, frame: Frame, sender: Sender, recipe: str | None = None) -> bool:
         """False when the station is away or too far behind. The frame is then the caller's to report."""
         self.collect()
         pixels = frame.pixels
@@ -63,7 +63,7 @@ class Link:
         if self._owed or (self._sent and full) or not self.is_up():
             return False
         try:
-            self._client.submit(frame, recipe, None if expires_in_s is None else time.time() + expires_in_s)
+            self._client.submit(frame, recipe, sender=sender)
         except NoReply:
             self._give_up()
             return False
@@ -71,10 +71,10 @@ class Link:
         self._sent_bytes += size
         return True
 
-    def report(self, cause: str, seq: int | None = None, part_id: PartId | None = None) -> None:
+    def report(self, cause: str, seq: int | None = None, part_id: PartId | None = None, backlog: bool = False) -> None:
         """Has the station answer `missing_frame`, now or once it is back. `collect` sends it."""
         if len(self._owed) < MAX_REPORTS or (seq is None and self._owed[-1][1] is not None):
-            self._owed.append((cause, seq, part_id))
+            self._owed.append((cause, seq, part_id, backlog))
         elif seq is not None:
             self._unlisted += 1
 
@@ -102,15 +102,15 @@ class Link:
         self.collect()
         while self._sent:
             self.collect(0.1)
-        self.counts["unreported"] += sum(seq is not None for _, seq, _ in self._owed) + self._unlisted
+        self.counts["unreported"] += sum(seq is not None for _, seq, *_ in self._owed) + self._unlisted
         self._client.close()
 
     def _send_reports(self) -> None:
         while (self._owed or self._unlisted) and len(self._sent) < _MAX_UNANSWERED and self.is_up():
-            summary = f"{self._unlisted} more frames are missing, too many to report one by one", None, None
-            cause, seq, part_id = self._owed[0] if self._owed else summary
+            summary = f"{self._unlisted} more frames are missing, too many to report one by one", None, None, False
+            cause, seq, part_id, backlog = self._owed[0] if self._owed else summary
             try:
-                self._client.report_missing(cause, self._camera, seq, part_id)
+                self._client.report_missing(cause, self._camera, seq, part_id, backlog=backlog)
             except NoReply:
                 self._give_up()
                 return

@@ -21,12 +21,29 @@ class Numbering:
         self._seq = 0
         self._counter: int | None = None
         self._guessed = 0
-        self._out_of_step = False
+        self._unused = True
+        self.recounts = 0
+
+    @property
+    def latest(self) -> int:
+        """The `seq` of the last frame, or the one before the next."""
+        return self._seq and self.public(self._seq) % (_LARGEST_SEQ + 1)
+
+    def start_after(self, count: int) -> None:
+        """Carrying on could give one part the verdict of another, so leap to where the PLC's count is not."""
+        self._seq, self._unused = (count + _BLOCK * 3 // 2) // _BLOCK * _BLOCK, True
+        self.recounts += 1
+
+    def offered(self) -> None:
+        """The camera is connected, so a PLC may be counting triggers whether or not frames come."""
+        self._unused = False
 
     def restart(self) -> None:
         """The camera was lost. A sender that numbers its parts has gone on counting them; nobody else has."""
         if not self._source.counter_is_seq or self._counter is None:
-            self._counter, self._guessed, self._out_of_step = None, 0, True
+            self._counter, self._guessed = None, 0
+            if not self._unused:
+                self.start_after(self._seq)
 
     def count(self, counter: int | None) -> tuple[range, int] | None:
         """The numbers that were skipped, and this frame's. None for a frame that has had its number already."""
@@ -43,11 +60,10 @@ class Numbering:
             step += early if 0 <= early <= _LOST_AT_START else 0
         if -max(1, self._guessed) < step <= 0:
             return None
-        if self._seq and (self._out_of_step or step < 0):
-            # Carrying on could give one part the verdict of another, so leap to where the PLC's count is not.
-            self._seq = (self._seq + _BLOCK * 3 // 2) // _BLOCK * _BLOCK
+        if step < 0:
+            self.start_after(self._seq)
         step = max(1, step)
-        self._counter, self._guessed, self._out_of_step = counter, guessed, False
+        self._counter, self._guessed, self._unused = counter, guessed, False
         self._seq = counter if source.counter_is_seq and counter is not None else self._seq + step
         return range(self._seq - step + 1, self._seq), self._seq
 
@@ -56,10 +72,10 @@ class Numbering:
         return seq if self._source.counter_is_seq else (seq - 1) % _LARGEST_SEQ + 1
 
 
-def part_id_of(template: str | None, camera: str, seq: int, name: str | None) -> PartId | None:
+def part_id_of(template: str | None, camera: str, seq: int | None, name: str | None) -> PartId | None:
     """Digits alone make a number, unless that would lose a leading zero."""
     name = name and name.encode(errors="surrogateescape").decode(errors="backslashreplace")
-    if template is None:
+    if template is None or (seq is None and "{seq" in template):
         return name and name[-_MAX_ID_LENGTH:]
     text = template.format(camera=camera, seq=seq, time=datetime.now(), name=name, stem=PurePath(name or "").stem)
     is_number = text.isascii() and text.isdigit() and len(text) < 16 and text[0] != "0"

@@ -16,6 +16,7 @@ from edge.errors import EdgeError
 from edge.notify import notify
 from edge.result import Result
 from edge.sources import source_for
+from edge.sources.beacon import Beacon
 from edge.sources.feed import Feed
 from edge.sources.link import Link
 
@@ -35,17 +36,20 @@ def run_cameras(
 ) -> tuple[Counter[str], bool]:
     """Returns what became of the frames, and whether a signal ended the run."""
     stop = threading.Event()
-    feeds = []
+    feeds, beacons = [], []
     for name, camera in cameras.items():
         source = source_for(camera, state_dir, station.deadline_ms / 1000)
         link = Link(_client(station, name, camera), name, station.deadline_ms / 1000, on_result)
         feeds.append(Feed(name, source, link, stop, limit))
+        beacons.append(Beacon(feeds[-1], _client(station, name, camera)))
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
-    with concurrent.futures.ThreadPoolExecutor(len(feeds)) as pool:
-        running = {pool.submit(feed.run): feed for feed in feeds}
+    with concurrent.futures.ThreadPoolExecutor(2 * len(feeds)) as pool:
+        running = {
+            pool.submit(job.run): feed for feed, beacon in zip(feeds, beacons, strict=True) for job in (feed, beacon)
+        }
         try:
-            _supervise(running)
+            _supervise(feeds, running)
             signalled = stop.is_set()
         finally:
             stop.set()
@@ -53,8 +57,7 @@ def run_cameras(
     return sum((feed.link.counts for feed in feeds), Counter()), signalled
 
 
-def _supervise(running: dict[concurrent.futures.Future[None], Feed]) -> None:
-    feeds = list(running.values())
+def _supervise(feeds: list[Feed], running: dict[concurrent.futures.Future[None], Feed]) -> None:
     ready, fed_at, logged_at, logged_faults = False, 0.0, monotonic(), 0
     while running:
         for ended in concurrent.futures.wait(running, _TICK_S, concurrent.futures.FIRST_EXCEPTION).done:

@@ -24,7 +24,7 @@ def watch(inbox, tmp_path):
     @contextlib.contextmanager
     def opened(settle_ms=20):
         camera = Camera(source=f"folder:{inbox}", settle_ms=settle_ms)
-        with contextlib.closing(Folder(camera, tmp_path / "state")) as source:
+        with contextlib.closing(Folder(camera, tmp_path / "state", 1.0)) as source:
             source.open()
             yield source
 

@@ -153,7 +153,7 @@ def test_any_header_is_read_or_refused(fields):
     text = json.dumps(fields).encode()
     salvaged = readable_tags(text)
     try:
-        tags, _ = parse_header(text, 1)
+        tags = parse_header(text, 1)[0]
     except FrameError:
         return
     assert tags == salvaged

@@ -19,6 +19,7 @@ from edge.config.station import Alarms
 from edge.daemon import choice, commands
 from edge.daemon.dispatcher import Dispatcher
 from edge.daemon.feed import Feed, Terms
+from edge.daemon.history import History
 from edge.daemon.messages import Version
 from edge.daemon.monitor import Watch, camera_alarms
 from edge.daemon.supervisor import Supervisor, WorkerLost
@@ -94,7 +95,7 @@ def test_a_client_that_never_reads_holds_a_bounded_number_of_replies(start, good
 
 
 def test_a_result_that_cannot_be_read_costs_the_worker_and_not_the_daemon(demo_bundle):
-    dispatcher = Dispatcher(load_station(None, {"bundle": demo_bundle}), None, None, None)
+    dispatcher = Dispatcher(load_station(None, {"bundle": demo_bundle}), None, None, None, None)
     with pytest.raises(WorkerLost, match="cannot be read"):
         dispatcher.finish(None, b'{"verdict": "pass", "health": {"brightness": null}}')
 
@@ -114,7 +115,7 @@ def test_a_feed_outlives_an_error_of_its_own(demo_bundle, tmp_path):
 def test_a_replacement_that_needs_longer_than_the_first_worker_gets_it(demo_bundle):
     station = load_station(None, {"bundle": demo_bundle})
     allowed_s = []
-    with contextlib.closing(Supervisor(station, choice.book_of(station)[None])) as worker:
+    with contextlib.closing(Supervisor(station, choice.book_of(station)[None], History(None).descriptor)) as worker:
         worker.tick(math.inf)
         worker.collect()
         for _ in range(9):

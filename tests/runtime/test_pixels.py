@@ -52,7 +52,7 @@ def mosaic(order):
 def over_the_wire(pixels, **msg):
     array = {} if isinstance(pixels, bytes) else {"dtype": pixels.dtype.name, "shape": pixels.shape}
     payload = memoryview(pixels if isinstance(pixels, bytes) else pixels.tobytes())
-    return image_of(frame_of(*parse_header(json.dumps({"msg": msg, **array}).encode(), len(payload)), payload, 0))
+    return image_of(frame_of(*parse_header(json.dumps({"msg": msg, **array}).encode(), len(payload))[:2], payload, 0))
 
 
 @pytest.mark.parametrize("name", VECTORS)

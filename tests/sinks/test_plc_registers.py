@@ -177,7 +177,7 @@ def test_ids(plc, id_from, expected):
 def test_each_error_has_an_even_code_of_its_own(plc):
     loop, reasons = plc(), get_args(ErrorReason)
     loop.deliver(*({"verdict": "error", "reason": reason} for reason in reasons))
-    slots = loop.program.look()[1]
+    slots = loop.program.scan()[1] + loop.program.scan()[1]
     assert [slot.reason for slot in slots] == list(reasons)
     assert all(slot.code > registers.FAIL and slot.code % 2 == 0 for slot in slots)
 

@@ -9,6 +9,7 @@ from edge.sinks.plc.registers import MAX_DOUBLE_WORD, MAX_SIGNED_WORD, SLOTS
 class _Held(NamedTuple):
     judged_at: float
     fields: tuple[int, ...]
+    age_ms: int = 0
 
 
 class Buffer:
@@ -33,6 +34,11 @@ class Buffer:
         self.lost += len(self._behind) == self._behind.maxlen
         (self._slots if len(self._slots) < SLOTS else self._behind).append(_Held(judged_at, fields))
 
+    def add_old(self, now: float, fields: tuple[int, ...]) -> None:
+        """For a part that has long gone. It gets the highest age, and is left out rather than hold up a live one."""
+        if len(self._slots) < SLOTS // 2:
+            self._slots.append(_Held(now, fields, MAX_SIGNED_WORD))
+
     def expire(self, now: float) -> None:
         """Ids come round again, so an old pass must not wait for a new part."""
         while self._slots and now - self._slots[0].judged_at > self._keep_s:
@@ -41,7 +47,7 @@ class Buffer:
 
     def slots(self, now: float) -> list[tuple[int, ...]]:
         """Each one's fields, then its age."""
-        return [(*fields, min(int((now - judged_at) * 1000), MAX_SIGNED_WORD)) for judged_at, fields in self._slots]
+        return [(*fields, min(age + int((now - at) * 1000), MAX_SIGNED_WORD)) for at, fields, age in self._slots]
 
     def mark_read(self, slots: int) -> None:
         self._read = max(self._read, min(slots, len(self._slots)))

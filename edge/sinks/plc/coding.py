@@ -1,15 +1,13 @@
 """A result in numbers."""
 
 import math
-import re
+from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 
-from edge.result import PartId, Result
+from edge.result import PartId, Result, number_in
 from edge.sinks.plc import registers
 from edge.sinks.plc.registers import ERRORS, MAX_DOUBLE_WORD
 
-_WHOLE_NUMBER = re.compile(r"-?[0-9]+")
-_LEAST_SIGNED = -(2**31)
 _FULL_SCORE = 10_000
 
 
@@ -20,6 +18,9 @@ class Coder:
         self._cameras: dict[str | None, int] = {name: number for number, name in enumerate(cameras, 1)}
         self._unlisted: str | None = None
         self._unlisted_at = self._ambiguous_until = -math.inf
+        self._parts: OrderedDict[tuple[str | None, int], tuple[PartId, float]] = OrderedDict()
+        self.reused_at = -math.inf
+        """When a pass was last withheld because its `seq` had stood for another part."""
 
     def is_ambiguous(self, now: float) -> bool:
         """Whether two cameras share the number 0, so that one's pass could be taken for the other's."""
@@ -37,11 +38,21 @@ class Coder:
             if code == registers.PASS and self.is_ambiguous(now):
                 code = ERRORS["ambiguous_camera"]
         number, source = self._identify(result)
+        if source == registers.FROM_SEQ and self._is_reused(result, number, now) and code == registers.PASS:
+            code, self.reused_at = ERRORS["id_conflict"], now
         score = min(max(round((result.score or 0) * _FULL_SCORE), 0), _FULL_SCORE)
         return number & MAX_DOUBLE_WORD, code, source, camera, recipes.get(result.recipe, 0), score
 
+    def _is_reused(self, result: Result, seq: int, now: float) -> bool:
+        """The PLC sees only the number, so it cannot tell two parts that have one `seq` by their `part_id`."""
+        while self._parts and next(iter(self._parts.values()))[1] < now - self._keep_s:
+            self._parts.popitem(last=False)
+        if result.part_id is None or result.backlog:
+            return False
+        return self._parts.setdefault((result.camera, seq), (result.part_id, now))[0] != result.part_id
+
     def _identify(self, result: Result) -> tuple[int, int]:
-        if self._id_from != "seq" and (number := _number_in(result.part_id)) is not None:
+        if self._id_from != "seq" and (number := number_in(result.part_id)) is not None:
             return number, registers.FROM_PART_ID
         if self._id_from != "part_id" and result.seq is not None:
             return result.seq, registers.FROM_SEQ
@@ -52,11 +63,6 @@ class Coder:
 def _code(result: Result) -> int:
     if result.verdict == "error":
         return ERRORS.get(result.reason or "", registers.OTHER_ERROR)
-    return registers.PASS if result.verdict == "pass" else registers.FAIL
-
-
-def _number_in(part_id: PartId | None) -> int | None:
-    """A longer one is not cut to 32 bits, which could make it another part's."""
-    if part_id is None or (isinstance(part_id, str) and not _WHOLE_NUMBER.fullmatch(part_id)):
-        return None
-    return number if _LEAST_SIGNED <= (number := int(part_id)) <= MAX_DOUBLE_WORD else None
+    if result.verdict == "fail":
+        return registers.FAIL
+    return ERRORS["deadline"] if result.backlog else registers.PASS

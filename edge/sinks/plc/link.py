@@ -4,16 +4,19 @@ import math
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from time import monotonic
 
 from edge.config import Station
 from edge.config.plc import Plc
-from edge.sinks import Part, Report, State
+from edge.sinks import CameraState, Part, Report, State
 from edge.sinks.plc import modbus
 from edge.sinks.plc.buffer import Buffer
 from edge.sinks.plc.coding import Coder
 from edge.sinks.plc.registers import (
+    CAMERA_WORDS,
+    CAMERAS_AT,
     CONTROL_AT,
     CONTROL_WORDS,
     MAX_DOUBLE_WORD,
@@ -34,17 +37,25 @@ _BEAT_S = 0.1
 _LOOP_SILENT_S = 1.0
 _PLC_SILENT_S = 5.0
 _LAST_CALL_S = 1.0
+_REUSE_ALARM_S = 10.0
+_SESSIONS_HONOURED = 8
+"""Tickets run on when a camera's count starts again, so an acknowledgement that is on its way still holds."""
+
+
+def _new_session() -> int:
+    return 1 + secrets.randbelow(2**31 - 1)
 
 
 class Link:
     """One lock covers each call, so a read sees one moment."""
 
     def __init__(self, station: Station, settings: Plc) -> None:
-        self._session = 1 + secrets.randbelow(2**31 - 1)
+        self._sessions = deque([_new_session()], _SESSIONS_HONOURED)
+        self._lost_before = 0
         self._words = Words(settings.word_order)
         self._buffer = Buffer(settings.buffer, settings.keep_s)
-        cameras = list(station.cameras) if settings.cameras is None else settings.cameras
-        self._coder = Coder(settings.id_from, cameras, settings.keep_s)
+        self._cameras = list(station.cameras) if settings.cameras is None else settings.cameras
+        self._coder = Coder(settings.id_from, self._cameras, settings.keep_s)
         self._requests = RecipeRequests(station.state_dir)
         self._control = Control()
         self._state: State | None = None
@@ -61,6 +72,9 @@ class Link:
     def deliver(self, parts: Sequence[Part], state: State) -> Report:
         with self._lock:
             now = monotonic()
+            if self._state and state.recounts != self._state.recounts:
+                self._lost_before += self._lost_seen
+                self._sessions.append(_new_session())
             self._state, self._delivered_at = state, now
             self._recipes = {name: number for name, number in state.recipe_numbers.items() if number <= MAX_WORD}
             if now >= self._beat_at + _BEAT_S:
@@ -69,7 +83,8 @@ class Link:
                 # What came before the first part belongs to another session.
                 self._buffer.lost += part.number - 1 - (self._last_number or part.number - 1)
                 self._last_number = part.number
-                self._buffer.add(part.judged_at, self._coder.fields(part.result, self._recipes, now))
+                add = self._buffer.add_old if part.result.backlog else self._buffer.add
+                add(part.judged_at, self._coder.fields(part.result, self._recipes, now))
             self._buffer.expire(now)
             self._requests.proceed(self._recipes)
             return Report(self._alarms(now), self._counts())
@@ -78,6 +93,8 @@ class Link:
         with self._lock:
             if CONTROL_AT <= address <= CONTROL_AT + CONTROL_WORDS - count:
                 return self._words.of_control(self._control)[address - CONTROL_AT :][:count]
+            if CAMERAS_AT <= address <= CAMERAS_AT + CAMERA_WORDS * (len(self._cameras) + 1) - count:
+                return self._words.of_cameras(self._camera_states())[address - CAMERAS_AT :][:count]
             if (end := address + count) > READ_WORDS:
                 return None
             now = self._read_at = monotonic()
@@ -96,7 +113,7 @@ class Link:
             block[start:end] = words
             self._control = self._words.to_control(block)
             # A new session that is written alone must not revive the ticket beside it.
-            if start <= TICKET_ENDS_AT < end and self._control.session == self._session:
+            if start <= TICKET_ENDS_AT < end and self._control.session in self._sessions:
                 self._buffer.acknowledge(self._control.ticket)
             self._requests.want(self._control.recipe_request)
             if self._state:
@@ -116,14 +133,28 @@ class Link:
         return self._recipes.get(self._state.recipe, 0) if self._state else 0
 
     @property
+    def _lost(self) -> int:
+        """In this session, with those of the last that the PLC had not yet seen."""
+        return (self._buffer.lost - self._lost_before) & MAX_DOUBLE_WORD
+
+    @property
+    def _lost_seen(self) -> int:
+        return self._control.lost_seen if self._control.session == self._sessions[-1] else 0
+
+    @property
     def _overrun(self) -> bool:
-        seen = self._control.lost_seen if self._control.session == self._session else 0
-        return self._buffer.lost & MAX_DOUBLE_WORD != seen
+        return self._lost != self._lost_seen
 
     @property
     def _refusal(self) -> str | None:
         """A recipe that went live but could not be saved is not refused; the station has an alarm for that."""
         return None if self._requests.wanted == self._active_recipe else self._requests.refusal
+
+    def _camera_states(self) -> list[CameraState]:
+        """By number. Number 0 is the unlisted camera, if there is just one."""
+        known, absent = self._state.cameras if self._state else {}, CameraState(up=False, count=0)
+        unlisted = [state for name, state in known.items() if name not in self._cameras]
+        return [unlisted[0] if len(unlisted) == 1 else absent, *(known.get(name, absent) for name in self._cameras)]
 
     def _status(self, now: float, valid: int) -> Status:
         state, requests = self._state, self._requests
@@ -131,13 +162,13 @@ class Link:
         return Status(
             ready=running and not requests.busy and requests.wanted in (0, self._active_recipe),
             heartbeat=self._heartbeat,
-            session=self._session,
+            session=self._sessions[-1],
             valid=valid,
             waiting=len(self._buffer),
             first_ticket=self._buffer.first_ticket,
             overrun=self._overrun,
             alarm=bool(state and state.alarms),
-            lost=self._buffer.lost & MAX_DOUBLE_WORD,
+            lost=self._lost,
             active_recipe=self._active_recipe,
             recipe_busy=requests.busy,
             refused_recipe=requests.wanted if self._refusal else 0,
@@ -157,6 +188,8 @@ class Link:
             alarms["plc_cameras"] = (
                 "The PLC cannot tell two cameras apart, so their parts do not pass. List them in cameras, under [plc]."
             )
+        if now < self._coder.reused_at + _REUSE_ALARM_S:
+            alarms["plc_ids"] = "A camera has used one number for two parts, so the second did not pass at the PLC."
         return alarms
 
     def _counts(self) -> dict[str, int]:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edge.config.plc import WordOrder
+from edge.sinks import CameraState
 
 SLOTS = 13
 """As many as fit one Modbus read beside the status."""
 STATUS_WORDS, SLOT_WORDS, CONTROL_WORDS = 16, 8, 7
 READ_WORDS = STATUS_WORDS + SLOTS * SLOT_WORDS
 CONTROL_AT = 200
+CAMERAS_AT, CAMERA_WORDS = 300, 4
 TICKET_ENDS_AT = 3
 """Within the control block."""
 VERDICT_AT = 2
@@ -90,6 +92,7 @@ class Words:
         self._status = struct.Struct(f"{self._order}HHIHHIHHIHHHxx")
         self._slot = struct.Struct(f"{self._order}IHHHHHH")
         self._control = struct.Struct(f"{self._order}IIIH")
+        self._camera = struct.Struct(f"{self._order}IHxx")
 
     def of_results(self, status: Status, slots: Sequence[Sequence[int]]) -> list[int]:
         packed = self._status.pack(*status) + b"".join([self._slot.pack(*slot) for slot in slots])
@@ -105,6 +108,13 @@ class Words:
 
     def to_control(self, words: Sequence[int]) -> Control:
         return Control(*self._control.unpack(self._join(words)))
+
+    def of_cameras(self, cameras: Sequence[CameraState]) -> list[int]:
+        return self._split(b"".join([self._camera.pack(camera.count, camera.up) for camera in cameras]))
+
+    def to_camera(self, words: Sequence[int]) -> CameraState:
+        count, up = self._camera.unpack(self._join(words))
+        return CameraState(bool(up), count)
 
     def _split(self, packed: bytes) -> list[int]:
         return list(struct.unpack(f"{self._order}{len(packed) // 2}H", packed))

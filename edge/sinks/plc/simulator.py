@@ -8,8 +8,20 @@ from time import monotonic
 from edge.config import Address
 from edge.config.plc import WordOrder
 from edge.errors import EdgeError
+from edge.sinks import CameraState
 from edge.sinks.plc.modbus import Master
-from edge.sinks.plc.registers import CONTROL_AT, MAX_DOUBLE_WORD, MAX_WORD, READ_WORDS, Control, Slot, Status, Words
+from edge.sinks.plc.registers import (
+    CAMERA_WORDS,
+    CAMERAS_AT,
+    CONTROL_AT,
+    MAX_DOUBLE_WORD,
+    MAX_WORD,
+    READ_WORDS,
+    Control,
+    Slot,
+    Status,
+    Words,
+)
 
 _TIMEOUT_S = 2.0
 _RECONNECT_S = 0.1
@@ -29,6 +41,9 @@ class Program:
     def look(self) -> tuple[Status, list[Slot]]:
         """Writes nothing, so it is safe beside a real PLC."""
         return self._words.to_results(self._master.read(0, READ_WORDS))
+
+    def camera(self, number: int) -> CameraState:
+        return self._words.to_camera(self._master.read(CAMERAS_AT + CAMERA_WORDS * number, CAMERA_WORDS))
 
     def scan(self, recipe_request: int = 0, most: int | None = None) -> tuple[Status, list[Slot]]:
         """Acknowledges what the last scan returned, and returns up to `most` new results. Raises EdgeError."""
@@ -55,7 +70,7 @@ class Simulator:
         self.status: Status | None = None
         """None while the station does not answer."""
         self.sessions: list[int] = []
-        """More than one means a restart."""
+        """More than one means that the station, or a camera's count, started again."""
         self._program, self._scan_s = Program(address, word_order), scan_ms / 1000
         self._fault = f"no answer from {address}"
         self._request = self._written = 0

@@ -1,0 +1,75 @@
+"""Notices when one camera's id comes to stand for two parts."""
+
+from collections import OrderedDict
+from typing import NamedTuple
+
+from edge.config import Station
+from edge.lag import Connection
+from edge.result import PartId, number_in
+from edge.wire import Run, Tags
+
+_MOST_IDS, _MOST_CAMERAS = 50_000, 256
+_KEEP_S = 30.0
+_SAMPLED_BYTES = 251
+_Id = tuple[str | None, str, PartId]
+
+
+class _Use(NamedTuple):
+    at: float
+    sender: Connection | Run
+    picture: int
+
+
+class RecentIds:
+    """An id may come again from its own sender, or from any with the same picture: that is a retry."""
+
+    def __init__(self, station: Station) -> None:
+        self._plc = station.plc
+        self._keep_s = station.plc.keep_s if station.plc else _KEEP_S
+        self._uses: OrderedDict[_Id, _Use] = OrderedDict()
+        self._counts: dict[str | None, tuple[int, Connection]] = {}
+
+    def note(self, tags: Tags, sender: Connection | Run, pixels: memoryview, now: float) -> str | None:
+        """Remembers a frame's ids, or says why they are not its own."""
+        camera, part_id, seq, uses = tags.camera_name, tags.part_id, tags.seq, self._uses
+        ids: list[_Id] = [] if part_id is None else [(camera, "part_id", str(part_id))]
+        if seq is not None and (part_id is None or self._plc_goes_by_seq(part_id)):
+            ids.append((camera, "seq", seq))
+        if not ids:
+            return None
+        while uses and (len(uses) > _MOST_IDS or next(iter(uses.values())).at + self._keep_s < now):
+            uses.popitem(last=False)
+        use = _Use(now, sender, hash(pixels[:: len(pixels) // _SAMPLED_BYTES | 1].tobytes()))
+        for key in ids:
+            earlier = uses.get(key, use)
+            if earlier.sender != sender and earlier.picture != use.picture and (why := self._fault(key, earlier, tags)):
+                return why
+            uses[key] = use
+            uses.move_to_end(key)
+        return None
+
+    def starts_again(self, tags: Tags, connection: Connection) -> bool:
+        """Whether a sender that counts for itself has gone back to the start."""
+        camera, seq = tags.camera_name, tags.seq
+        if seq is None or not self._plc:
+            return False
+        last, before = self._counts.pop(camera, (seq, connection))
+        self._counts[camera] = seq, connection
+        if len(self._counts) > _MOST_CAMERAS:
+            del self._counts[next(iter(self._counts))]
+        return seq < last and self._plc_goes_by_seq(tags.part_id) and (seq <= 1 or not before.is_open)
+
+    def _plc_goes_by_seq(self, part_id: PartId | None) -> bool:
+        id_from = self._plc.id_from if self._plc else "part_id"
+        return id_from == "seq" or (id_from == "auto" and number_in(part_id) is None)
+
+    def _fault(self, key: _Id, earlier: _Use, tags: Tags) -> str | None:
+        named = f"{key[1]} {key[2]}"
+        if isinstance(earlier.sender, Connection) and earlier.sender.is_open:
+            return f"another sender has used this camera's name and {named}; give each sender its own camera name"
+        if tags.part_id is None and self._plc:
+            return (
+                f"this camera's count started again, and {named} stood for another part less than "
+                f"{self._keep_s:g} s ago; carry the count on, or send a part_id"
+            )
+        return None
