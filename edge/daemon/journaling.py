@@ -37,11 +37,11 @@ class Journal:
         self._size = min(_LARGEST_BYTES, quota_mb * MEGABYTE // _QUOTA_SHARE)
         self._disk: Ring | None = None
         self._spare: Ring | None = None
+        rings = []
         with contextlib.suppress(OSError):
-            self._open_disk()
+            rings.append(self._open_disk())
         with contextlib.suppress(OSError):
-            self._open_spare(create=False)
-        rings: list[Ring] = [ring for ring in (self._disk, self._spare) if ring]
+            rings.append(self._open_spare(create=False))
         self.recovered = merged(block for ring in rings for block in ring.found)
         """What earlier runs left, oldest first. The store may have some of it."""
         for ring in rings:
