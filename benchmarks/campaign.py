@@ -20,7 +20,7 @@ import click
 import psutil
 from rig import session
 from rig.cameras import Production
-from rig.faults import FAULTS, Scene, processes, recipes, surroundings  # noqa: F401 (they fill FAULTS)
+from rig.faults import FAULTS, Scene, processes, recipes, record, surroundings  # noqa: F401 (they fill FAULTS)
 
 from edge.cli import options
 
@@ -116,6 +116,7 @@ def main(
             "reasons": Counter(sent.reason for sent in oracle.sent.values() if sent.verdict == "error"),
             "went down with a daemon": excused,
             "heard by": heard,
+            "record": witnesses.record,
             "recoveries_s": recoveries_s,
             "median overload": round(statistics.median(scene.overloads or [0]), 1),
         }

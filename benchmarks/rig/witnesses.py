@@ -1,6 +1,7 @@
 """The far end of each sink: a PLC, a subscriber, a reader of the database, and a browser beside a Prometheus."""
 
 import contextlib
+import itertools
 import json
 import random
 import sqlite3
@@ -13,6 +14,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edge.errors import EdgeError
+from edge.evidence.layout import LOSSES
 from edge.evidence.reading import Selection, Store
 from edge.sinks.plc.registers import SLOTS, Status
 from edge.sinks.plc.simulator import Program
@@ -33,6 +35,8 @@ class Witnesses:
         self.scan_s, self.recipe_request, self.scans = SCAN_S, 0, 0
         self.scanning, self.reading = threading.Lock(), threading.Lock()
         self._line, self._store, self._last_row = line, line.state_dir / "evidence", 0
+        self.record: dict[str, int] = {}
+        """After `conclude`: how the database compares with what the PLC took."""
         self._stopping = False
         self._subscriber = Client(CallbackAPIVersion.VERSION2)
         self._subscriber.on_connect = lambda client, *_: client.subscribe("line/results", qos=1)
@@ -59,6 +63,7 @@ class Witnesses:
         self._subscriber.disconnect()
         line.stop(kill=False)
         self._check_store()
+        self._check_record()
         for text in line.log().split("Exception in thread")[1:]:
             oracle.find("crashed", text[:1000])
         return {name: oracle.check_testimony(name, testimony) for name, testimony in self.testimonies.items()}
@@ -95,6 +100,30 @@ class Witnesses:
         except (EdgeError, sqlite3.Error) as error:
             oracle.find("damaged evidence", error)
 
+    def _check_record(self) -> None:
+        """Every verdict that the PLC took must be in the database, or in a gap that the store has counted."""
+        oracle = self._line.oracle
+        self._read_database()
+        taken, kept = (set(itertools.chain(*self.testimonies[name].ids.values())) for name in ("PLC", "database"))
+        try:
+            with Store(self._store) as store:
+                totals = store.totals()
+        except EdgeError:  # `_check_store` has reported it
+            return
+        missing, gap, absent = sorted(taken - kept), totals["parts_unrecorded"], len(oracle.sent.keys() - kept)
+        if len(missing) > gap:
+            oracle.find("acknowledged verdict missing", f"{len(missing)}, of which {gap} are counted: {missing[:20]}")
+        if gap > absent:
+            oracle.find("gap miscounted", f"the store counts {gap} missing parts, and only {absent} are")
+        for left in self._line.runtime.iterdir():
+            oracle.find("spare journal left", left)
+        self.record = {
+            "acknowledged": len(taken),
+            "missing, uncounted": max(0, len(missing) - gap),
+            "missing, in a counted gap": min(len(missing), gap),
+            **{event.replace("_", " "): totals[event] for event in LOSSES},
+        }
+
     def _repeat(self, step: Callable[[], float]) -> None:
         while not self._stopping:
             time.sleep(step())
@@ -125,7 +154,7 @@ class Witnesses:
             for row, number, verdict in rows:
                 self._last_row = row
                 self.testimonies["database"].ids[verdict].append(number or 0)
-        return 0.3
+        return 0.1
 
     def _browse(self) -> float:
         self._line.metrics()

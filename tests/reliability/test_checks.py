@@ -30,6 +30,7 @@ def findings(run_line):
         *("unbalanced", "miscounted", "starved", "slow recovery", "damage accepted", "never took hold"),
         *("PLC disagrees", "MQTT disagrees", "database disagrees", "PLC repeats", "database repeats"),
         *("damaged evidence", "crashed", "unclean stop", "orphan", "shared memory left"),
+        "acknowledged verdict missing",
     ],
 )
 def test_the_campaign_finds_a_planted_fault(findings, check):

@@ -67,6 +67,18 @@ def faulty_sink(parts):
     return parts + parts[-1:]
 
 
+def faulty_store():
+    """It loses parts without counting them."""
+    from edge.evidence import writing
+
+    @wrap(writing.Writer, "_add")
+    def add(original, self, rows):
+        first = original(self, rows)
+        lost = [(part,) for part, row in enumerate(rows, first) if row.number % 10 == 0 and not row.picture]
+        self._database.executemany("DELETE FROM parts WHERE id = ?", lost)
+        return first
+
+
 def leaking_sink(parts, kept=[]):  # noqa: B006
     if "mqtt" in sys.orig_argv:
         kept += [os.urandom(30_000) for _ in parts]
@@ -80,5 +92,7 @@ def leaking_sink(parts, kept=[]):  # noqa: B006
 command, planted = " ".join(sys.orig_argv), os.environ["PLANTED"]
 if "sink_host" in command:
     on_delivery(faulty_sink if planted == "faults" else leaking_sink)
+    if planted == "faults" and "evidence" in sys.orig_argv:
+        faulty_store()
 elif "edge serve" in command and planted == "faults":
     faulty_daemon()
