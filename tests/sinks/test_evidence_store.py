@@ -7,11 +7,15 @@ import subprocess
 import sys
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from delivering import part, state, station_with
+from msgspec.structs import replace
 
+from edge.config.recipes import Recipe
+from edge.criteria import Criteria
 from edge.errors import EdgeError
 from edge.evidence import Selection, Store
 from edge.evidence.reading import ImageLost
@@ -229,8 +233,70 @@ def live_on_a_small_disk(disk):
     assert totals["parts_recorded"] == 603
 
 
-def test_a_full_or_read_only_disk_alarms_and_recording_resumes(tmp_path):
+def on_a_disk_of_its_own(function, folder):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs a mount namespace of its own")
-    done = in_a_process(live_on_a_small_disk, tmp_path, "unshare", "-rm")
+    done = in_a_process(function, folder, "unshare", "-rm")
     assert done.returncode == 0, done.stderr
+
+
+def test_a_full_or_read_only_disk_alarms_and_recording_resumes(tmp_path):
+    on_a_disk_of_its_own(live_on_a_small_disk, tmp_path)
+
+
+def test_no_flood_of_errors_costs_a_defect_its_image(tmp_path):
+    with recording(tmp_path, quota_mb=16) as sink:
+        for number in range(300):
+            report = sink.deliver([part(number, "fail", NOISE)], state())
+        defects = ids_in(tmp_path, with_image=True)
+        assert report.counts["reject_images_pruned"] > 0
+        for batch in range(60):
+            errors = [part(f"e{batch}", "error", NOISE if n < 20 else None, message="x" * 300) for n in range(200)]
+            report = sink.deliver([*errors, part("good", "pass", NOISE)], state())
+            assert bytes_in(tmp_path) <= 16 * MB
+    assert ids_in(tmp_path, verdicts=["fail"], with_image=True) == defects
+    assert report.counts["error_images_pruned"] > 0
+    assert ids_in(tmp_path, verdicts=["error"]).count("e59") == 200
+
+
+def test_the_hash_follows_everything_that_decides_and_nothing_else(tmp_path):
+    bundle = SimpleNamespace(id="b", manifest=SimpleNamespace(task=SimpleNamespace(threshold=0.4)))
+
+    def criteria(**settings):
+        return Criteria.of(Recipe.model_validate({"bundle": "/b", **settings}), {Path("/b"): bundle})
+
+    rules = {"=dent": {"max_count": 2}, "pit": {"min_size": 3.0}}
+    changes = [{}, {"threshold": 0.5}, {"rules": rules}, {"rules": {"pit": {}}}, {"tiles": True}, {"locate": "/b"}]
+    changes += [{"region": {"left": 0, "top": 0, "width": 16, "height": 16}}]
+    assert len({criteria(**change).hash for change in changes}) == len(changes)
+    assert criteria(threshold=0.4, number=3, shadow="/c") == criteria()
+    assert criteria(rules=dict(reversed(rules.items()))).hash == criteria(rules=rules).hash
+    with recording(tmp_path) as sink, Store(tmp_path) as store:
+        sink.deliver([replace(part(n), criteria=criteria(**change)) for n, change in enumerate(changes)], state())
+        assert [record.criteria for record in store.records()] == [criteria(**change) for change in changes]
+        assert store.criteria_of(3).rules == rules
+
+
+def read_on_a_bad_disk(disk):
+    """A store of the first release, a stopped one, and one that a kill left with its log, with and without an index."""
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], check=True)
+    shutil.copytree(Path(__file__).parents[1] / "formats/1/evidence", disk / "old")
+    with recording(disk / "stopped") as sink:
+        sink.deliver([part("A-1", "fail", NOISE)], state())
+        shutil.copytree(disk / "stopped", disk / "killed")
+        shutil.copytree(disk / "stopped", disk / "copied", ignore=shutil.ignore_patterns("*-shm"))
+    shutil.copytree(disk, disk / "twins", ignore=shutil.ignore_patterns("twins"))
+    before = (disk / "old/evidence.sqlite").read_bytes()
+    for folder, option in ((disk, "ro"), (disk / "twins", f"rw,size={shutil.disk_usage(disk).used}")):
+        subprocess.run(["mount", "-o", f"remount,{option}", disk], check=True)
+        for name in ("old", "stopped", "killed", "copied"):
+            with Store(folder / name) as store:
+                (record,) = store.find("A-1")
+                assert store.frame(record.id).pixels is not None
+                assert (record.criteria, store.recipes(), store.gaps()) == (None, [], [])
+                assert len(list(store.records())) == store.totals()["parts_recorded"]
+        assert (folder / "old/evidence.sqlite").read_bytes() == before
+
+
+def test_look_ups_work_on_a_full_or_read_only_disk(tmp_path):
+    on_a_disk_of_its_own(read_on_a_bad_disk, tmp_path)
