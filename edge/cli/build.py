@@ -10,7 +10,7 @@ from edge.cli import options
 
 @click.command(cls=options.Command)
 @options.bundle_argument
-@click.option("-o", "--output", type=click.Path(path_type=Path, dir_okay=False), help="[default: the engine cache]")
+@click.option("-o", "--output", type=options.LocalPath(dir_okay=False), help="[default: the engine cache]")
 @click.option("--precision", type=click.Choice(["fp16", "f32"]), default="fp16", show_default=True)
 def build(bundle: Path, output: Path | None, precision: Literal["fp16", "f32"]) -> None:
     """Build the bundle's TensorRT engine."""

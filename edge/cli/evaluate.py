@@ -11,9 +11,7 @@ from edge.cli import options
 @options.bundle_argument
 @click.argument("dataset", type=options.FOLDER)
 @options.json_option
-@click.option(
-    "--report", type=click.Path(path_type=Path, dir_okay=False), help="Write FILE.html, and FILE.json beside it."
-)
+@click.option("--report", type=options.LocalPath(dir_okay=False), help="Write FILE.html, and FILE.json beside it.")
 @click.option("--escape-rate", type=options.FRACTION, help="Find the threshold that lets this share of defects pass.")
 @click.option("--good", multiple=True, help="A class of good parts, if the bundle's labels do not tell.")
 @click.option(

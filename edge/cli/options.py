@@ -7,9 +7,23 @@ from typing import Any, get_args
 import click
 
 from edge.backends import BackendName, Precision
+from edge.paths import WindowsPath, refuse_windows_path
 
-PATH = click.Path(path_type=Path)
-FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
+
+class LocalPath(click.Path):
+    def __init__(self, **checks: Any) -> None:
+        super().__init__(path_type=Path, **checks)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            refuse_windows_path(str(value))
+        except WindowsPath as error:
+            self.fail(str(error), param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = LocalPath()
+FOLDER = LocalPath(exists=True, file_okay=False)
 FRACTION = click.FloatRange(0, 1, min_open=True, max_open=True)
 POSITIVE = click.FloatRange(0, min_open=True)
 BACKENDS = click.Choice(["auto", *get_args(BackendName)])

@@ -11,6 +11,8 @@ from typing import Annotated, NamedTuple
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo
 
+from edge.paths import refuse_windows_path
+
 _HOST_AND_PORT = re.compile(r"(?:\[(?P<v6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w.*-]+)):(?P<port>\d{1,5}|\*)", re.ASCII)
 
 
@@ -48,11 +50,14 @@ def unknown_key(key: str, value: object, known: Collection[str], homes: Mapping[
 
 
 def located(written: str | Path, folder: Path) -> Path:
-    """Unlike Path.expanduser, this leaves a ~ that names no user as it is."""
+    """Unlike Path.expanduser, this leaves a ~ that names no user as it is. Raises WindowsPath."""
+    refuse_windows_path(str(written), folder)
     return Path(folder, os.path.expanduser(written)).absolute()  # noqa: PTH111
 
 
 def _beside_the_file(path: object, info: ValidationInfo) -> str:
+    if isinstance(path, str):  # first, because "C:\temp" holds a tab
+        refuse_windows_path(path, info.context or "")
     if not isinstance(path, str | Path) or not str(path).isprintable() or not path:
         raise ValueError("expected a path in quotes, with / between folders")
     return str(located(path, info.context or Path()))

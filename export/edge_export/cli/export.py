@@ -9,7 +9,7 @@ from edge.cli import options
 from edge_export.cli import shared, values
 
 _OWN, _GENERATOR = "Own model: ", "Generator: "
-_FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
+_FILE = options.LocalPath(exists=True, dir_okay=False)
 
 
 @click.command(

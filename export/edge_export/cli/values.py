@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from edge.paths import WindowsPath, refuse_windows_path
+
 _KEYWORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
@@ -70,6 +72,10 @@ def defaults_from_file(ctx: click.Context, option: click.Parameter, path: Path |
         elif options[key].multiple and not isinstance(value, list):
             settings[key] = [value]
         elif isinstance(options[key].type, click.Path) or (key == "model" and ".py:" in str(value)):
+            try:
+                refuse_windows_path(str(value), path.parent)
+            except WindowsPath as error:
+                raise click.BadParameter(f"{path}: {key}: {error}") from error
             settings[key] = str(path.parent / str(value))
         elif not isinstance(value, list):
             settings[key] = str(value)
