@@ -1,5 +1,6 @@
 """The `[cameras.NAME]` sections. docs/cameras.md describes each key."""
 
+import contextlib
 import re
 import string
 from datetime import datetime
@@ -22,7 +23,7 @@ _TAKEN_BY: dict[str, tuple[Kind, ...]] = {
     "pixel_format": ("pylon", "genicam", "imagezmq", "folder"),
     "rate": ("pylon", "genicam", "v4l2", "video", "folder"),
     "steady_rate": ("v4l2", "rtsp"),
-    "settle_ms": ("folder",),
+    **dict.fromkeys(("settle_ms", "number_pattern", "file_times"), cast(tuple[Kind, ...], ("folder",))),
 }
 _ANY_WIDTH = re.compile(r"\d{4}|\{")
 _SAMPLE_IDS = {"camera": "cam0", "seq": 2**32 - 1, "time": datetime.fromtimestamp(0), "name": "a.png", "stem": "a"}
@@ -78,6 +79,8 @@ class Camera(Section, frozen=True):
     steady_rate: pydantic.StrictBool = True
     clocks_agree: pydantic.StrictBool = True
     settle_ms: Duration = 500
+    number_pattern: Annotated[str, Field(max_length=200)] | None = None
+    file_times: pydantic.StrictBool = True
     _place: Place = pydantic.PrivateAttr()
 
     @property
@@ -97,9 +100,20 @@ class Camera(Section, frozen=True):
                 raise ValueError(f"the feature {name!r} is {value!r}; expected text, a number, true or false")
         if (self.trigger or "").lower() == "software":
             raise ValueError('trigger is "Software", which nothing would fire; name an input line, or set rate')
+        if self.number_pattern is not None:
+            _check_pattern(self.number_pattern)
         if self.part_id is not None:
             _check_template(self.part_id, ["camera", "seq", "time", *(["name", "stem"] if kind == "folder" else [])])
         return self
+
+
+def _check_pattern(pattern: str) -> None:
+    with contextlib.suppress(re.error, OverflowError):
+        if re.compile(pattern).groups == 1:
+            return
+    raise ValueError(
+        f"number_pattern is {pattern!r}; expected a regular expression with one group, such as '_([0-9]+)$'"
+    )
 
 
 def _check_template(template: str, allowed: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Notices the image files that appear below a folder, and tells whether one is still open for writing."""
+"""Notices the image files that appear below a folder, and tells whether one is still being written."""
 
 import contextlib
 import fcntl
@@ -6,80 +6,105 @@ import logging
 import math
 import os
 import signal
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import psutil
 from inotify_simple import INotify, flags
 
 from edge.imaging.files import is_clutter, is_image_name
+from edge.sources.file_ages import Moment
 from edge.sources.ledger import Version
 
 log = logging.getLogger(__name__)
 
-_EVENTS = flags.CREATE | flags.MODIFY | flags.CLOSE_WRITE | flags.MOVED_FROM | flags.MOVED_TO | flags.DELETE
-_SHARES = ("nfs", "cifs", "smb")
+Kind = Literal["created", "written", "closed", "touched", "arrived", "renamed"]
+_KINDS: dict[int, Kind] = {
+    flags.CREATE: "created",
+    flags.MODIFY: "written",
+    flags.CLOSE_WRITE: "closed",
+    flags.ATTRIB: "touched",
+    flags.MOVED_TO: "arrived",
+}
+_EVENTS = sum(_KINDS) | flags.MOVED_FROM
+_SHARES = ("nfs", "cifs", "smb", "fuse.", "9p", "virtiofs", "vboxsf", "ceph")
+
+
+class Change(NamedTuple):
+    kind: Kind
+    name: str
+    """A folder's ends with a slash."""
+    absent: Moment
+    """It happened after this."""
+    old_name: str = ""
 
 
 class Watcher:
-    """Names are relative to the folder. The kernel's events miss what other machines write, so also `sweep`."""
+    """Names are relative to the folder. The kernel's events miss what other machines write, so also `walk`."""
 
     def __init__(self, folder: Path) -> None:
-        self.needs_sweep = True
+        self.overflowed = False
         self._folder = folder
         self._inotify = INotify()
         self._prefixes: dict[int, str] = {}
-        self._being_written: set[str] = set()
         self._unreadable: set[str] = set()
+        self._moved = 0, ""
+        self._emptied = Moment.now()
         mounts = [disk for disk in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(disk.mountpoint)]
-        # A share refuses a lease whether or not the file is open.
-        self._leases = not any(disk.fstype.startswith(_SHARES) for disk in mounts)
+        kind = max(reversed(mounts), key=lambda disk: len(disk.mountpoint)).fstype if mounts else ""
+        self.is_local = not kind.startswith(_SHARES)
+        self._leases = self.is_local  # a share refuses a lease whether or not the file is open
+        self._holes = self.is_local and kind != "zfs"  # which stores written zeros as holes too
+        self._watch("")
 
-    def changes(self, wait_s: float) -> Iterator[tuple[str | None, str | None]]:
-        """A name that was written or has appeared, and the name that the file had before. Either may be None."""
-        moved: dict[int, str] = {}
-        for event in self._inotify.read(math.ceil(wait_s * 1000)):
-            self.needs_sweep |= bool(event.mask & flags.Q_OVERFLOW)
+    def changes(self, wait_s: float) -> Iterator[Change]:
+        absent, began = self._emptied, Moment.now()
+        self._emptied = began
+        if not (events := self._inotify.read(0)) and wait_s > 0:
+            events = self._inotify.read(math.ceil(wait_s * 1000))
+            # An event ends the wait at once, unless the process stood still.
+            woke = Moment.now().at
+            absent = self._emptied = began._replace(at=woke) if woke <= began.at + wait_s else began
+        for event in events:
+            self.overflowed |= bool(event.mask & flags.Q_OVERFLOW)
             if event.mask & flags.IGNORED:
                 self._prefixes.pop(event.wd, None)
-            if event.wd not in self._prefixes:
+            if event.wd not in self._prefixes or not event.name:
                 continue
-            name = self._prefixes[event.wd] + event.name
-            if event.mask & flags.ISDIR:
-                if event.mask & (flags.CREATE | flags.MOVED_TO) and not is_clutter(event.name):
-                    yield from ((found, None) for found, _ in self._walk(f"{name}/"))
+            is_folder = bool(event.mask & flags.ISDIR)
+            if is_clutter(event.name) or not (is_folder or _is_wanted(event.name)):
                 continue
-            wanted = _is_wanted(event.name)
-            self._being_written.discard(name)
+            name = self._prefixes[event.wd] + event.name + "/" * is_folder
             if event.mask & flags.MOVED_FROM:
-                moved[event.cookie] = name
-            elif not event.mask & flags.DELETE:
-                if wanted and event.mask & flags.MODIFY:
-                    self._being_written.add(name)
-                yield name if wanted else None, moved.get(event.cookie)
+                self._moved = event.cookie, name
+                if is_folder:  # it may have left for good
+                    self._prefixes = {wd: path for wd, path in self._prefixes.items() if not path.startswith(name)}
+            elif event.mask & flags.MOVED_TO and event.cookie == self._moved[0]:
+                yield Change("renamed", name, absent, self._moved[1])
+            elif not is_folder or event.mask & (flags.CREATE | flags.MOVED_TO):
+                yield Change(_KINDS[event.mask & ~flags.ISDIR], name, absent)
 
-    def sweep(self) -> Iterator[tuple[str, Version]]:
-        """Every image, in no order. Raises OSError when the folder itself cannot be read."""
-        self.needs_sweep = False
-        return self._walk("")
-
-    def _walk(self, top: str) -> Iterator[tuple[str, Version]]:
-        prefixes, visited = [top], set()
-        for prefix in prefixes:
-            folder = self._folder / prefix
+    def walk(self, top: str = "") -> Iterator[tuple[str, Version]]:
+        """Every image, in no order. Raises OSError when the watched folder itself cannot be read."""
+        prefixes, visited = deque([top]), set()
+        while prefixes:
+            folder = self._folder / (prefix := prefixes.pop())
             try:
                 if (real := folder.resolve()) in visited:
                     continue
                 visited.add(real)
-                with contextlib.suppress(OSError):  # past the system's limit of watches, sweeps still find the files
-                    self._prefixes[self._inotify.add_watch(folder, _EVENTS)] = prefix
+                self._watch(prefix)
+                below = []
                 with os.scandir(folder) as entries:
                     for entry in entries:
-                        if entry.is_dir() and not is_clutter(entry.name):
-                            prefixes.append(f"{prefix}{entry.name}/")
-                        elif _is_wanted(entry.name) and entry.is_file():
-                            with contextlib.suppress(FileNotFoundError):
-                                yield prefix + entry.name, version_of(entry.stat())
+                        with contextlib.suppress(FileNotFoundError):
+                            if entry.is_dir() and not is_clutter(entry.name):
+                                below.append((entry.stat().st_mtime_ns, f"{prefix}{entry.name}/"))
+                            elif _is_wanted(entry.name) and entry.is_file():
+                                yield prefix + entry.name, _version_of(entry.stat())
+                prefixes.extend(name for _, name in sorted(below))  # the folder that is being filled comes first
             except OSError as error:
                 if not prefix:
                     raise
@@ -87,28 +112,50 @@ class Watcher:
                     self._unreadable.add(prefix)
                     log.warning("%r is not inspected: %s", str(folder), error.strerror)
 
-    def is_open(self, name: str) -> bool | None:
-        """Whether a program has the file open for writing. None when it seems so, but the kernel will not say."""
-        descriptor = os.open(self._folder / name, os.O_RDONLY | os.O_NONBLOCK)
+    def version(self, name: str) -> Version | None:
         try:
-            if self._leases:
-                fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # a writer's arrival would end us with SIGIO
-                fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-                return False
-        except BlockingIOError:
-            return True
-        except OSError:  # a lease is for the file's owner, or needs CAP_LEASE
-            pass
-        finally:
-            os.close(descriptor)
-        return None if name in self._being_written else False
+            return _version_of((self._folder / name).stat())
+        except OSError:
+            return None
+
+    def is_open(self, name: str) -> bool | None:
+        """Whether a program has the file open for writing. None when the kernel will not say."""
+        with self._opened(name) as descriptor:
+            try:
+                if self._leases:
+                    fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # a writer would end us with SIGIO
+                    fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                    return False
+            except BlockingIOError:
+                return True
+            except OSError:  # a lease is for the file's owner, or needs CAP_LEASE
+                pass
+        return None
+
+    def has_hole(self, name: str) -> bool:
+        """Whether a stretch of the file was never written."""
+        with self._opened(name) as descriptor, contextlib.suppress(OSError):
+            return self._holes and os.lseek(descriptor, 0, os.SEEK_HOLE) < os.fstat(descriptor).st_size
+        return False
 
     def close(self) -> None:
         self._inotify.close()
 
+    def _watch(self, prefix: str) -> None:
+        with contextlib.suppress(OSError):  # past the system's limit of watches, walks still find the files
+            self._prefixes[self._inotify.add_watch(self._folder / prefix, _EVENTS)] = prefix
 
-def version_of(status: os.stat_result) -> Version:
-    return status.st_mtime_ns, status.st_size
+    @contextlib.contextmanager
+    def _opened(self, name: str) -> Iterator[int]:
+        descriptor = os.open(self._folder / name, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _version_of(status: os.stat_result) -> Version:
+    return Version(status.st_mtime_ns, status.st_size, status.st_ctime_ns)
 
 
 def _is_wanted(name: str) -> bool:
