@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from edge.config.cameras import FeatureValue
 from edge.errors import EdgeError
 from edge.sources import CameraLost, Capture
-from edge.sources.genicam import FeatureRefused, GenICam
-from edge.sources.libaravis import AravisError, call
+from edge.sources.genicam import FeatureRefused, GenICam, bits_of
+from edge.sources.libaravis import AravisError, call, has
 
 _CHECK_RANGES = _SIZE_SOCKET_TO_FRAME = 1
+_GET_PADDING = "arv_buffer_get_image_padding"
+_LAYOUT = "pixel_format", "width", "height"
 _FAULTS = {2: "it timed out", 3: "packets are missing", 4: "a packet has a wrong id", 5: "it has the wrong size"}
 
 
@@ -50,7 +52,10 @@ class Aravis(GenICam):
     def _write(self, feature: str, value: FeatureValue) -> None:
         node = call("arv_device_get_feature", self._device, feature)
         with _raising(FeatureRefused):
-            if call("g_type_name_from_instance", node) != "ArvGcCommand":
+            kind = call("g_type_name_from_instance", node)
+            if isinstance(value, float) and "Int" in kind:  # Aravis would drop the fraction
+                raise FeatureRefused("the camera takes a whole number")
+            if kind != "ArvGcCommand":
                 text = str(value).lower() if isinstance(value, bool) else str(value)
                 call("arv_gc_feature_node_set_value_from_string", node, text)
                 # Aravis reads a word as 0 where it wants a number, and 1 as false.
@@ -62,6 +67,7 @@ class Aravis(GenICam):
 
     def _start(self, buffers: int) -> None:
         size = int(self._read("PayloadSize"))
+        self._pitch = int(self._read("LinePitch")) if not has(_GET_PADDING) and self._has("LinePitch") else 0
         with _raising(CameraLost):
             self._stream = call("arv_camera_create_stream", self._camera, None, None)
             if not self._stream:
@@ -79,14 +85,25 @@ class Aravis(GenICam):
             if status := call("arv_buffer_get_status", buffer):
                 # Without its first packet, a buffer keeps the id of its last use.
                 return Capture(f"the frame is incomplete: {_FAULTS.get(status, f'status {status}')}")
-            size, padding = ctypes.c_size_t(), ctypes.c_int()
+            size = ctypes.c_size_t()
             data = call("arv_buffer_get_data", buffer, size)
-            call("arv_buffer_get_image_padding", buffer, padding, ctypes.c_int())
-            layout = [call(f"arv_buffer_get_image_{key}", buffer) for key in ("pixel_format", "width", "height")]
-            frame = self._frame(ctypes.string_at(data, size.value), layout[0], layout[1], layout[2], padding.value)
+            code, width, height = (call(f"arv_buffer_get_image_{key}", buffer) for key in _LAYOUT)
+            padding = self._padding(buffer, size.value, width * bits_of(code), height)
+            frame = self._frame(ctypes.string_at(data, size.value), code, width, height, padding)
             return Capture(frame, call("arv_buffer_get_frame_id", buffer))
         finally:
             call("arv_stream_push_buffer", self._stream, buffer)
+
+    def _padding(self, buffer: int, size: int, row_bits: int, height: int) -> int:
+        padding = ctypes.c_int()
+        if has(_GET_PADDING):
+            call(_GET_PADDING, buffer, padding, ctypes.c_int())
+        elif self._pitch:
+            return max(0, self._pitch - -(-row_bits // 8))
+        elif 8 * size >= (row_bits + 8) * height:
+            remedy = "turn ChunkModeActive off, choose a Width that is a multiple of 16, or install Aravis 0.8.23"
+            raise EdgeError(f"the frame has more bytes than pixels, and this Aravis cannot tell where: {remedy}")
+        return padding.value
 
     def _is_present(self) -> bool:
         if self._gige:  # Aravis's heartbeat also notices a camera that has restarted

@@ -2,6 +2,7 @@
 
 import contextlib
 from abc import abstractmethod
+from collections.abc import Iterable, Iterator
 from time import monotonic
 
 import numpy as np
@@ -18,7 +19,18 @@ _OLD_FORMAT_NAMES = {
     "RGBA8Packed": "RGBa8",
     **{f"{order}{bits}Packed": f"{order}{bits}" for order in ("RGB", "BGR") for bits in (8, 10, 12, 16)},
 }
-_OLD_FEATURE_NAMES = {"ExposureTime": "ExposureTimeAbs", "AcquisitionFrameRate": "AcquisitionFrameRateAbs"}
+_FRAME_TRIGGERS = {
+    "FrameStart": "",
+    "FrameBurstStart": "AcquisitionBurstFrameCount",
+    "AcquisitionStart": "AcquisitionFrameCount",
+}
+"""What makers call the trigger that takes a picture, the best first, and the feature for its number of frames."""
+_TRIGGERS = [
+    f"{span}{moment}"
+    for span in ("Frame", "FrameBurst", "Acquisition", "Exposure")
+    for moment in ("Start", "End", "Active")
+]
+_ROW_TRIGGER = "LineStart"
 
 
 class FeatureRefused(Exception):
@@ -51,13 +63,13 @@ class GenICam(Source):
 
     def open(self) -> None:
         self._connect(self.identity or self.camera.place.target)
+        self._select_frame_trigger()  # for features such as TriggerActivation
+        for feature, value in self.camera.features.items():  # first, since a user set overwrites everything
+            self._set(feature, value)
         for feature, value in self._settings():
-            try:
-                if not self._has(feature):
-                    raise FeatureRefused("the camera has no such feature")
-                self._write(feature, value)
-            except FeatureRefused as error:
-                raise EdgeError(f"cannot set {feature} to {value!r}: {error}") from error
+            self._set(feature, value)
+        if self.camera.trigger:
+            self._set_trigger(self.camera.trigger)
         name = self._read("PixelFormat")
         self._format = _OLD_FORMAT_NAMES.get(name, name)
         try:
@@ -80,10 +92,17 @@ class GenICam(Source):
                 raise CameraLost(f"the camera runs free, but sent nothing for {self._patience_s:.1f} s")
         return capture
 
+    def _set(self, feature: str, value: FeatureValue) -> None:
+        try:
+            if not self._has(feature):
+                raise FeatureRefused("the camera has no such feature")
+            self._write(feature, int(value) if isinstance(value, float) and value.is_integer() else value)
+        except FeatureRefused as error:
+            raise EdgeError(f"cannot set {feature} to {value!r}: {error}") from error
+
     def _settings(self) -> list[tuple[str, FeatureValue]]:
-        """`features` come first, since they may load a user set, which overwrites everything."""
         camera = self.camera
-        settings: list[tuple[str, FeatureValue]] = [*camera.features.items(), ("AcquisitionMode", "Continuous")]
+        settings: list[tuple[str, FeatureValue]] = [("AcquisitionMode", "Continuous")]
         if camera.pixel_format:
             settings.append(("PixelFormat", self._camera_name_for(camera.pixel_format)))
         for feature, value, switch in (
@@ -93,12 +112,50 @@ class GenICam(Source):
         ):
             if value is not None:
                 settings += [switch] if self._has(switch[0]) else []
-                settings.append((feature if self._has(feature) else _OLD_FEATURE_NAMES.get(feature, feature), value))
-        if camera.trigger:
-            free = camera.trigger.lower() == "off"
-            settings += [("TriggerSelector", "FrameStart"), ("TriggerMode", "Off" if free else "On")]
-            settings += [] if free else [("TriggerSource", camera.trigger)]
+                names = [feature, f"{feature}Abs", *["GainRaw"] * (feature == "Gain")]  # as older cameras have them
+                settings.append((next(filter(self._has, names), feature), value))
         return settings
+
+    def _set_trigger(self, line: str) -> None:
+        """Any other trigger that is on would hold frames back. One that `features` name, or that paces rows, stays."""
+        features = self.camera.features
+        for selector in self._each_trigger(_TRIGGERS):
+            is_wanted = "TriggerMode" in features and selector == features.get("TriggerSelector")
+            if not is_wanted and self._has("TriggerMode") and self._read("TriggerMode") == "On":
+                self._set("TriggerMode", "Off")
+        selector = self._select_frame_trigger()
+        if line.lower() == "off" and not self._has("TriggerMode"):
+            return
+        self._set("TriggerMode", "Off")
+        if line.lower() == "off":
+            return
+        if selector is None:
+            raise EdgeError(f"cannot set the trigger: the camera has none of {', '.join(_FRAME_TRIGGERS)}")
+        if (count := _FRAME_TRIGGERS.get(selector)) and count not in features and self._has(count):
+            self._set(count, 1)
+        with contextlib.suppress(EdgeError):  # some cameras take the source only while the trigger is off
+            self._set("TriggerSource", line)
+        self._set("TriggerMode", "On")
+        if not self._has("TriggerSource") or self._read("TriggerSource") != line:
+            try:
+                self._set("TriggerSource", line)
+            except EdgeError:
+                self._set("TriggerMode", "Off")  # or the camera would wait on the wrong line at the next start
+                raise
+
+    def _each_trigger(self, selectors: Iterable[str]) -> Iterator[str]:
+        """Selects in turn those that the camera has. A camera with a single trigger has no name for it."""
+        if not self._has("TriggerSelector"):
+            yield ""
+            return
+        for selector in selectors:
+            with contextlib.suppress(FeatureRefused):
+                if self._read("TriggerSelector") != selector:  # a selector with one choice may be read-only
+                    self._write("TriggerSelector", selector)
+                yield selector
+
+    def _select_frame_trigger(self) -> str | None:
+        return next(self._each_trigger(_FRAME_TRIGGERS), None)
 
     def _camera_name_for(self, pixel_format: str) -> str:
         for old in (old for old, new in _OLD_FORMAT_NAMES.items() if new == pixel_format):
@@ -109,18 +166,23 @@ class GenICam(Source):
 
     def _is_triggered(self) -> bool:
         """Asks the camera, because its own user set may have turned a trigger on."""
-        if not self._has("TriggerMode"):
-            return False
-        for selector in (None, "FrameStart", "FrameBurstStart", "AcquisitionStart", "LineStart"):
-            with contextlib.suppress(FeatureRefused):
-                if selector and self._has("TriggerSelector"):
-                    self._write("TriggerSelector", selector)
-                if self._read("TriggerMode") == "On":
-                    return True
-        return False
+        sources = {
+            self._read("TriggerSource") if self._has("TriggerSource") else ""
+            for _ in self._each_trigger([*_TRIGGERS, _ROW_TRIGGER])
+            if self._has("TriggerMode") and self._read("TriggerMode") == "On"
+        }
+        self._select_frame_trigger()
+        if "Software" in sources:
+            raise EdgeError("the camera waits for a software trigger, which nothing would fire; set trigger")
+        return bool(sources)
 
     def _frame(self, data: bytes, code: int, width: int, height: int, padding: int) -> Frame | str:
-        return frame_of(data, self._format, code >> 16 & 0xFF, width, height, padding)
+        return frame_of(data, self._format, bits_of(code), width, height, padding)
+
+
+def bits_of(code: int) -> int:
+    """What one pixel occupies, by its format's number."""
+    return code >> 16 & 0xFF
 
 
 def frame_of(data: bytes, pixel_format: str, bits: int, width: int, height: int, padding: int) -> Frame | str:

@@ -51,20 +51,28 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "g_type_name_from_instance": (c_char_p, c_void_p),
     "g_error_free": (None, POINTER(_GError)),
 }
+_NEWER = {"arv_buffer_get_image_padding"}
+"""Since 0.8.23; Ubuntu 22.04 has 0.8.20."""
 
 
 @functools.cache
 def _functions() -> dict[str, Any]:
     try:
         library = ctypes.CDLL("libaravis-0.8.so.0")
-        functions = {name: getattr(library, name) for name in _SIGNATURES}
+        functions = {
+            name: getattr(library, name) for name in _SIGNATURES if name not in _NEWER or hasattr(library, name)
+        }
     except (OSError, AttributeError) as error:
         raise EdgeError(
-            f"a genicam source needs Aravis 0.8.23 or later: apt install libaravis-0.8-0 ({error})"
+            f"a genicam source needs Aravis 0.8.20 or later: apt install libaravis-0.8-0 ({error})"
         ) from None
-    for name, (result, *arguments) in _SIGNATURES.items():
-        functions[name].restype, functions[name].argtypes = result, arguments
+    for name, function in functions.items():
+        function.restype, function.argtypes = _SIGNATURES[name][0], _SIGNATURES[name][1:]
     return functions
+
+
+def has(name: str) -> bool:
+    return name in _functions()
 
 
 def call(name: str, *arguments: Any) -> Any:

@@ -32,7 +32,13 @@ class Pylon(GenICam):
         with _raising(CameraLost):
             found = _find(device)
             self._device = pylon.InstantCamera(pylon.TlFactory.GetInstance().CreateDevice(found))
+            # pylon's default configuration turns every trigger off, also one that is saved in the camera.
+            self._device.RegisterConfiguration(None, pylon.RegistrationMode_ReplaceAll, pylon.Cleanup_None)
             self._device.Open()
+            # The rest of that configuration, without which a frame may be no plain picture.
+            pylon.ConfigurationHelper.DisableCompression(self._device.GetNodeMap())
+            pylon.ConfigurationHelper.DisableGenDC(self._device.GetNodeMap())
+            pylon.ConfigurationHelper.SelectRangeComponent(self._device.GetNodeMap())
         self.identity = _EMULATOR if device == _EMULATOR else found.GetSerialNumber()
         self.counter_wraps = found.GetDeviceClass() == "BaslerGigE"
         self.counter_origin = {"BaslerGigE": 1, "BaslerUsb": 0, "BaslerCamEmu": 0}.get(found.GetDeviceClass())
