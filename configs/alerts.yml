@@ -19,10 +19,15 @@ groups:
         labels: {severity: stop}
         annotations: {summary: "{{ $labels.instance }} lost or doubled a reply."}
 
+      # A series that is new counts whole: increase() leaves out what a camera sent before its first scrape.
       - alert: PartsNotInspected
         expr: >
-          sum by (instance, camera) (increase(edge_parts_total{verdict="error"}[5m]))
-          / sum by (instance, camera) (increase(edge_parts_total[5m])) > 0.01
+          sum by (instance, camera) (
+            (edge_parts_total{verdict="error"} unless edge_parts_total offset 5m)
+            or increase(edge_parts_total{verdict="error"}[5m])
+          ) / sum by (instance, camera) (
+            (edge_parts_total unless edge_parts_total offset 5m) or increase(edge_parts_total[5m])
+          ) > 0.01
         labels: {severity: stop}
         annotations: {summary: "Over 1% of the parts at {{ $labels.camera }} get no verdict."}
 

@@ -3,16 +3,19 @@
 import itertools
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterable
+from typing import get_args
 
 from prometheus_client.core import HistogramMetricFamily
 
 from edge.daemon.monitor import Watch
-from edge.result import Result
+from edge.result import ErrorReason, Result, Verdict
 
 STAGES = ("queue", "preprocess", "features", "infer", "decide")
 """Only a bundle with descriptors has `features`."""
 MAX_CAMERAS = 32
 _CAMERA_CHARACTERS = 64
+_OUTCOMES = [("pass", ""), ("fail", "defect"), *(("error", reason) for reason in get_args(ErrorReason))]
 
 
 class Histogram:
@@ -37,15 +40,17 @@ def bucket_bounds(deadline_s: float) -> list[float]:
 
 
 class Tally:
-    """Every reply that the station has given."""
+    """Every reply that the station has given. Each count starts at 0, or Prometheus would miss its first rise."""
 
-    def __init__(self, deadline_s: float) -> None:
+    def __init__(self, deadline_s: float, cameras: Iterable[str]) -> None:
         self.parts: Counter[tuple[str, str, str]] = Counter()
-        self.challenges: Counter[str] = Counter()
+        self.challenges: Counter[str] = Counter(dict.fromkeys(get_args(Verdict), 0))
         self.watches: dict[str, Watch] = {}
         bounds = bucket_bounds(deadline_s)
         self.latency = Histogram(bounds)
         self.stages = {stage: Histogram(bounds) for stage in STAGES}
+        for camera in cameras:
+            self._label(camera)
 
     def count(self, result: Result, arrived: float, now: float) -> None:
         camera = self._label(result.camera)
@@ -63,4 +68,5 @@ class Tally:
             label = "other"
         if label not in self.watches:
             self.watches[label] = Watch()
+            self.parts.update({(label, *outcome): 0 for outcome in _OUTCOMES})
         return label

@@ -54,7 +54,7 @@ def _open_feeds(station: Station) -> dict[str, Feed]:
 
 class Outputs:
     def __init__(self, station: Station, recipes: Changeover) -> None:
-        self.tally = Tally(station.deadline_ms / 1000)
+        self.tally = Tally(station.deadline_ms / 1000, station.cameras)
         self.alarms: dict[str, str] = {}
         self.feeds = _open_feeds(station)
         self._station, self._recipes = station, recipes

@@ -12,7 +12,7 @@ def test_every_reply_is_counted(start, good, defective):
     counts = {
         (s.labels["camera"], s.labels["verdict"], s.labels["reason"]): s.value
         for s in station.samples()
-        if s.name == "edge_parts_total"
+        if s.name == "edge_parts_total" and s.value
     }
     assert counts == {("cam0", "pass", ""): 2, ("cam0", "fail", "defect"): 1, ("unnamed", "error", "bad_frame"): 1}
     assert station.metric("edge_frames_received_total") == station.metric("edge_latency_seconds_count") == 4

@@ -8,6 +8,7 @@ import subprocess
 import urllib.parse
 import urllib.request
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
@@ -15,7 +16,7 @@ from station import request, wait_until
 
 from edge.config.station import Alarms
 from edge.daemon.monitor import Watch, camera_alarms
-from edge.result import Result
+from edge.result import ErrorReason, Result
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 RULES = yaml.safe_load((CONFIGS / "alerts.yml").read_text())["groups"][0]["rules"]
@@ -38,6 +39,15 @@ HEALTHY = {
     "edge_recipe_switches_total{}": "0x180",
 }
 DARKER = {'edge_frame_brightness{camera="a"}': "100x150 70x29"}
+
+
+def first_burst(minute, is_known):
+    """Sixty errors of a second camera between two scrapes."""
+    values = " ".join("60" if each >= minute else "0" if is_known else "_" for each in range(181))
+    received = " ".join(str(1001 * each + 60 * (each >= minute)) for each in range(181))
+    return {'edge_parts_total{camera="b",verdict="error"}': values, "edge_frames_received_total{}": received}
+
+
 FAULTS = [
     (None, {}),
     ("StationDown", {"up{}": "1x170 0x9"}),
@@ -47,6 +57,10 @@ FAULTS = [
         "PartsNotInspected",
         {'edge_parts_total{camera="a",verdict="error"}': "0+20x180", "edge_frames_received_total{}": "0+1020x180"},
     ),
+    ("PartsNotInspected", first_burst(178, is_known=True)),
+    ("PartsNotInspected", first_burst(178, is_known=False)),
+    ("PartsNotInspected", first_burst(180, is_known=False)),
+    (None, first_burst(170, is_known=False)),
     ("CameraFrozen", {'edge_alarm{alarm="frozen"}': "_x170 1x10"}),
     ("RunOfRejects", {'edge_alarm{alarm="reject_run"}': "_x170 1x10"}),
     ("ScoreDrift", {'edge_alarm{alarm="score_drift"}': "_x170 1x10"}),
@@ -128,6 +142,18 @@ def test_prometheus_scrapes_a_station_and_answers_every_dashboard_query(start, g
             assert query(name), name
     text = station.get("/metrics")[1]
     assert subprocess.run(["promtool", "check", "metrics"], input=text, text=True).returncode == 0
+
+
+def test_each_reason_is_there_before_its_first_error(start, good):
+    def counts(camera):
+        samples = [s for s in station.samples() if s.name == "edge_parts_total" and s.labels["camera"] == camera]
+        return {s.labels["reason"]: s.value for s in samples}
+
+    station = start('deadline_ms = 30000\n[cameras.top]\nsource = "pylon"')
+    zeros = dict.fromkeys(["", "defect", *get_args(ErrorReason)], 0)
+    assert counts("top") == zeros
+    reason = station.connect().ask(request(good, "guest"))["reason"]
+    assert counts("guest") == zeros | {reason or "": 1}
 
 
 def test_the_gauges_follow_each_camera(start, parts):
