@@ -15,8 +15,9 @@ def doctor(bundle: Path | None, triton: str | None) -> None:
     from edge import demo
     from edge.bench.doctor import describe_machine, try_backends
     from edge.bundle import Bundle
+    from edge.sources.host_limits import describe_camera_limits
 
-    click.echo("\n".join(describe_machine()))
+    click.echo("\n".join([*describe_machine(), *describe_camera_limits()]))
     # Without a bundle, the demo's shows which back ends really load and agree.
     opened = Bundle.open(bundle or demo.BUNDLE)
     click.echo(f"Bundle     {bundle or 'the demo'} ({opened.id})")

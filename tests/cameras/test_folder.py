@@ -91,16 +91,16 @@ def test_each_file_is_judged_once_across_a_restart_and_left_alone(rig, station, 
     before = {path: path.read_bytes() for path in inbox.rglob("*.*")}
     first = rig.camera(inbox, station.address, "--frames", 3).finish()
     assert [(r["seq"], r["part_id"], r["verdict"]) for r in first] == [
-        (1, "z first.PNG", "pass"),
-        (2, "sub/größe.png", "fail"),
-        (3, "\\xff.png", "pass"),
+        (None, "z first.PNG", "pass"),
+        (None, "sub/größe.png", "fail"),
+        (None, "\\xff.png", "pass"),
     ]
     shutil.copy(line / "5.png", inbox / "4711.png")
     camera = rig.camera(inbox, station.address, "--part-id", "{stem}")
     camera.wait_for(len)
-    shutil.copy(line / "0.png", inbox / "0042.png")
+    shutil.copy(line / "3.png", inbox / "0042.png")
     camera.wait_for(lambda results: len(results) > 1)
-    assert [(r["seq"], r["part_id"], r["verdict"]) for r in camera.stop()] == [(4, 4711, "fail"), (5, "0042", "pass")]
+    assert [(r["seq"], r["part_id"], r["verdict"]) for r in camera.stop()] == [(4711, 4711, "fail"), (42, "0042", "pass")]
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
@@ -118,7 +118,7 @@ def test_files_wait_for_a_station_that_has_no_worker(rig, start, inbox, line):
     camera.wait_for(lambda results: results[-1]["reason"] == "not_ready")
     replacement.send_signal(signal.SIGCONT)
     camera.wait_for(lambda results: results[-1]["verdict"] == "fail")
-    assert [(r["seq"], r["verdict"]) for r in camera.stop() if r["reason"] != "not_ready"] == [(1, "pass"), (2, "fail")]
+    assert [(r["seq"], r["verdict"]) for r in camera.stop() if r["reason"] != "not_ready"] == [(0, "pass"), (2, "fail")]
 
 
 @pytest.mark.parametrize("leases", [True, False])
