@@ -1,20 +1,24 @@
 """Whatever FFmpeg demuxes and decodes: a video file, an RTSP stream or a V4L2 device."""
 
+import functools
 import math
 import statistics
 from collections import deque
 from collections.abc import Iterator
 from time import monotonic
+from typing import cast
 
 import av
 import av.container
 import av.error
 
 from edge.errors import EdgeError
-from edge.frame import Frame
+from edge.frame import Frame, Image
 from edge.sources import CameraLost, Capture, Source
+from edge.sources.stillness import Stillness
 
 _DAMAGED = "the frame is damaged, or is built on one that was damaged or lost"
+_STILL = "the picture stands still: the camera is frozen, or nothing moves"
 _CLOCK_DRIFT = 0.001
 _JITTER = 0.75
 """A frame may come this many intervals late before one counts as lost."""
@@ -110,16 +114,29 @@ class Stream(_Video):
         except av.error.FFmpegError as error:
             raise _lost(error) from None
         if picture is None or picture.time is None:
-            capture = Capture(self._usable(picture), taken=monotonic())
+            capture = Capture(self._moving(picture), taken=monotonic())
         else:
             now = monotonic()
             lost, taken = self._timeline.place(picture.time, now)
             if now - taken > self.camera.timeout_s:
                 raise CameraLost(f"the stream is {now - taken:.1f} s behind; lower its size or rate")
-            capture = Capture(self._usable(picture, lost > 0), self._timeline.counter, taken)
+            capture = Capture(self._moving(picture, lost > 0), self._timeline.counter, taken)
         # A stream is joined between two key frames. What comes before the next one is not ours to miss.
         self._begun |= self._intact and capture.counter is not None
         return capture if self._begun else None
+
+    @functools.cached_property
+    def _stillness(self) -> Stillness:
+        """It outlasts a connection, since a frozen camera is still frozen when it is opened again."""
+        return Stillness()
+
+    def _moving(self, picture: av.VideoFrame | None, after_gap: bool = False) -> Frame | str:
+        frame = self._usable(picture, after_gap)
+        if isinstance(frame, str) or self.camera.allow_repeats or not (picture and self._container):
+            return frame
+        is_predicted = not self._container.streams.video[0].codec_context.codec.intra_only
+        image = cast(Image, frame.pixels)
+        return _STILL if self._stillness.repeats(image, is_key=picture.key_frame, is_predicted=is_predicted) else frame
 
 
 class Timeline:

@@ -100,7 +100,10 @@ def test_each_file_is_judged_once_across_a_restart_and_left_alone(rig, station, 
     camera.wait_for(len)
     shutil.copy(line / "3.png", inbox / "0042.png")
     camera.wait_for(lambda results: len(results) > 1)
-    assert [(r["seq"], r["part_id"], r["verdict"]) for r in camera.stop()] == [(4711, 4711, "fail"), (42, "0042", "pass")]
+    assert [(r["seq"], r["part_id"], r["verdict"]) for r in camera.stop()] == [
+        (4711, 4711, "fail"),
+        (42, "0042", "pass"),
+    ]
     assert all(path.read_bytes() == content for path, content in before.items())
 
 

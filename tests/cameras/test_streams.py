@@ -92,7 +92,7 @@ def test_rtsp_gaps_loss_and_return_without_the_password(rig, station, line, tmp_
     address = "rtsp://admin:s3cret@127.0.0.1:8554/line?password=s3cret"
     (tmp_path / "server.yml").write_text(_MEDIAMTX)
     server = serve()
-    camera = rig.camera(address, station.address, *PATIENT)
+    camera = rig.camera(address, station.address, "--allow-repeats", *PATIENT)
     camera.wait_for(lambda results: any(r["seq"] and "did not arrive" in (r["message"] or "") for r in results))
     server.kill()
     server.wait()
