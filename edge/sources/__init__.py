@@ -11,6 +11,7 @@ from edge.frame import Frame
 from edge.result import PartId
 
 UNANSWERED = "the frame was sent, but its verdict never came; it is not sent again"
+STILL = "the picture stands still: the camera is frozen, or nothing moves"
 
 
 class CameraLost(Exception):

@@ -13,7 +13,7 @@ from edge.client import dated
 from edge.errors import EdgeError
 from edge.frame import Frame
 from edge.result import PartId, Result
-from edge.sources import UNANSWERED, CameraLost, Capture, Source
+from edge.sources import STILL, UNANSWERED, CameraLost, Capture, Source
 from edge.sources.ages import WAIT_S, AgeBound
 from edge.sources.link import MAX_REPORTS, Link
 from edge.sources.numbering import Numbering, part_id_of
@@ -166,7 +166,7 @@ class Feed:
             frame = "the camera is frozen: the frame repeats the previous one byte for byte"
         if isinstance(frame, str):
             self.link.report(frame, seq, part_id)
-            return False
+            return frame == STILL  # a belt may stop, and the count must outlast that
         self._back_off_s = _BACK_OFF_S[0]
         frame = dataclasses.replace(frame, camera=self.name, seq=seq, part_id=part_id)
         if monotonic() >= taken + self.link.deadline_s:

@@ -119,8 +119,8 @@ class GenICam(Source):
     def _set_trigger(self, line: str) -> None:
         """Any other trigger that is on would hold frames back. One that `features` name, or that paces rows, stays."""
         features = self.camera.features
-        for selector in self._each_trigger(_TRIGGERS):
-            is_wanted = "TriggerMode" in features and selector == features.get("TriggerSelector")
+        for other in self._each_trigger(_TRIGGERS):
+            is_wanted = "TriggerMode" in features and other == features.get("TriggerSelector")
             if not is_wanted and self._has("TriggerMode") and self._read("TriggerMode") == "On":
                 self._set("TriggerMode", "Off")
         selector = self._select_frame_trigger()

@@ -14,11 +14,10 @@ import av.error
 
 from edge.errors import EdgeError
 from edge.frame import Frame, Image
-from edge.sources import CameraLost, Capture, Source
+from edge.sources import STILL, CameraLost, Capture, Source
 from edge.sources.stillness import Stillness
 
 _DAMAGED = "the frame is damaged, or is built on one that was damaged or lost"
-_STILL = "the picture stands still: the camera is frozen, or nothing moves"
 _CLOCK_DRIFT = 0.001
 _JITTER = 0.75
 """A frame may come this many intervals late before one counts as lost."""
@@ -136,7 +135,7 @@ class Stream(_Video):
             return frame
         is_predicted = not self._container.streams.video[0].codec_context.codec.intra_only
         image = cast(Image, frame.pixels)
-        return _STILL if self._stillness.repeats(image, is_key=picture.key_frame, is_predicted=is_predicted) else frame
+        return STILL if self._stillness.repeats(image, is_key=picture.key_frame, is_predicted=is_predicted) else frame
 
 
 class Timeline:

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-import PIL.TiffImagePlugin
+
+from edge.errors import FrameError
+from edge.imaging.filetypes.tiff_tags import Tag, main_directory
 
 _PNG, _JPEG, _TIFF = b"\x89PNG", b"\xff\xd8", (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _PNG_END, _JPEG_SCAN, _JPEG_END = b"IEND\xae\x42\x60\x82", b"\xff\xda", b"\xff\xd9"
-_STRIPS, _TILES = (273, 279), (324, 325)
 _ROW_PADDING = 3
 _TAIL_BYTES = 4096
 _FLAT_VALUES = 8
@@ -30,6 +31,8 @@ def is_whole(data: bytes) -> bool | None:
         return len(data) >= 8 + int.from_bytes(data[4:8], "little") and (any(data[-64:]) or None)
     try:
         layout = _layout(data)
+    except FrameError:  # sound, but of a kind that the station will refuse
+        return None
     except Exception:  # on a part of a header the parsers can raise anything
         return False
     if not layout:
@@ -60,15 +63,11 @@ def _layout(data: bytes) -> tuple[int, int, int] | None:
         is_deep = image.mode == "I" or (decoder == "ppm" and arguments[-1] > 255)
         return start, start + image.width * image.height * len(image.getbands()) * (1 + is_deep), image.height
     if data.startswith(_TIFF):
-        # Only the tags: Pillow does not open every sound TIFF.
-        tags: Any = PIL.TiffImagePlugin.ImageFileDirectory_v2(data[: 16 if b"+" in data[:4] else 8])
-        if tags.next >= len(data):  # most writers put them last
-            raise EOFError
-        file = io.BytesIO(data)
-        file.seek(tags.next)
-        tags.load(file)
-        starts, sizes = (tags[tag] for tag in (_TILES if _TILES[0] in tags else _STRIPS))
-        return min(starts), max(map(sum, zip(starts, sizes, strict=True))), tags[257]
+        tags = main_directory(memoryview(data))
+        starts = tags.all(Tag.TILE_OFFSETS) or tags.all(Tag.STRIP_OFFSETS)
+        sizes = tags.all(Tag.TILE_BYTES) or tags.all(Tag.STRIP_BYTES)
+        if len(starts) == len(sizes):
+            return min(starts), max(map(sum, zip(starts, sizes, strict=True))), tags.one(Tag.HEIGHT)
     return None
 
 
