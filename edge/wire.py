@@ -48,6 +48,11 @@ class Tags(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def camera_name(self) -> str | None:
         return None if self.camera is None else str(self.camera)
 
+    @property
+    def part(self) -> str | None:
+        """The same for a retry, and different for another part."""
+        return f"#{self.part_id}" if self.part_id is not None else None if self.seq is None else str(self.seq)
+
 
 class Run(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One camera in one run of `edge camera`."""

@@ -150,6 +150,7 @@ class Dispatcher:
 
     def _refuse(self, request: Request, reason: ErrorReason, message: str) -> None:
         job = request.job
+        self._intake.unjudged.add(job.tags, request.pixels, job.arrived)
         result = self._error(job, request.worker, reason, message)
         self._answer(request.route, result, result.to_json(), job.arrived, (job, request.pixels), request.worker)
 

@@ -1,4 +1,4 @@
-"""Notices when one camera's id comes to stand for two parts."""
+"""Notices when one camera's id comes to stand for two parts, or its picture does."""
 
 from collections import OrderedDict
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from edge.result import PartId, number_in
 from edge.wire import Run, Tags
 
 _MOST_IDS, _MOST_CAMERAS = 50_000, 256
-_KEEP_S = 30.0
-_SAMPLED_BYTES = 251
+_KEEP_S, _UNJUDGED_S = 30.0, 600.0
+_SAMPLED_BYTES = 509
 _Id = tuple[str | None, str, PartId]
 
 
@@ -39,7 +39,7 @@ class RecentIds:
             return None
         while uses and (len(uses) > _MOST_IDS or next(iter(uses.values())).at + self._keep_s < now):
             uses.popitem(last=False)
-        use = _Use(now, sender, hash(pixels[:: len(pixels) // _SAMPLED_BYTES | 1].tobytes()))
+        use = _Use(now, sender, _fingerprint(pixels))
         for key in ids:
             earlier = uses.get(key, use)
             if earlier.sender != sender and earlier.picture != use.picture and (why := self._fault(key, earlier, tags)):
@@ -73,3 +73,26 @@ class RecentIds:
                 f"{self._keep_s:g} s ago; carry the count on, or send a part_id"
             )
         return None
+
+
+class UnjudgedPictures:
+    """The frames that were refused before a worker could remember them. A camera may freeze on one of those too."""
+
+    def __init__(self) -> None:
+        self._parts: OrderedDict[tuple[str | None, int], tuple[float, str]] = OrderedDict()
+
+    def add(self, tags: Tags, pixels: memoryview, now: float) -> None:
+        if pixels and not tags.challenge and (part := tags.part) is not None:
+            self._parts.setdefault((tags.camera_name, _fingerprint(pixels)), (now, part))
+            if len(self._parts) > _MOST_IDS:
+                self._parts.popitem(last=False)
+
+    def is_repeated(self, tags: Tags, pixels: memoryview, now: float) -> bool:
+        while self._parts and next(iter(self._parts.values()))[0] + _UNJUDGED_S < now:
+            self._parts.popitem(last=False)
+        earlier = self._parts and self._parts.get((tags.camera_name, _fingerprint(pixels)))
+        return bool(earlier and earlier[1] != tags.part)
+
+
+def _fingerprint(pixels: memoryview) -> int:
+    return hash(pixels[:: len(pixels) // _SAMPLED_BYTES | 1].tobytes())

@@ -3,17 +3,19 @@
 from edge.bounded import MEGABYTE
 from edge.config import Station
 from edge.daemon.ages import Ages
-from edge.daemon.ids import RecentIds
-from edge.daemon.messages import Job, Novelty
+from edge.daemon.ids import RecentIds, UnjudgedPictures
+from edge.daemon.messages import REPEATED, Job, Novelty
 from edge.daemon.roster import Roster
 from edge.errors import FrameError
 from edge.lag import Connection
+from edge.result import ErrorReason
 from edge.wire import Admission, Sender, Tags, parse_header, readable_tags, sender_in
 
 
 class Intake:
     def __init__(self, station: Station, roster: Roster) -> None:
         self.ages = Ages(station.deadline_ms / 1000)
+        self.unjudged = UnjudgedPictures()
         self._roster, self._ids = roster, RecentIds(station)
         self._max_frame_bytes = station.limits.max_frame_mb * MEGABYTE
         self._all_may_repeat = station.allow_repeats
@@ -33,20 +35,29 @@ class Intake:
             return self._roster.hear(tags.camera_name or "", run, sender.report, connection, now)
         if tags.missing is not None:
             raise FrameError(tags.missing or "the camera delivered no frame", "missing_frame")
-        if not backlog:
-            self.ages.check(tags, sender, connection, now)
-        if tags.challenge:
-            return Job(tags, layout, size, now)
-        self._roster.check(tags, run, now)
+        try:
+            if not backlog:
+                self.ages.check(tags, sender, connection, now)
+            if tags.challenge:
+                return Job(tags, layout, size, now)
+            self._roster.check(tags, run, now)
+        except FrameError:
+            self.unjudged.add(tags, parts[1], now)
+            raise
         if not run and self._ids.starts_again(tags, connection):
             self._roster.note_recount()
-        conflict = None if backlog else self._ids.note(tags, run or connection, parts[1], now)
-        return Job(tags, layout, size, now, self._novelty(tags, sender), backlog, conflict)
+        novelty = self._novelty(tags, sender)
+        doubt: tuple[ErrorReason, str] | None = None
+        if not backlog and (conflict := self._ids.note(tags, run or connection, parts[1], now)):
+            doubt = "id_conflict", conflict
+        elif novelty.is_required and self.unjudged.is_repeated(tags, parts[1], now):
+            doubt = REPEATED
+        return Job(tags, layout, size, now, novelty, backlog, doubt)
 
     def _novelty(self, tags: Tags, sender: Sender | None) -> Novelty:
         may_repeat = self._all_may_repeat or tags.camera_name in self._may_repeat or (sender and sender.allow_repeats)
-        part = f"#{tags.part_id}" if tags.part_id is not None else None if tags.seq is None else str(tags.seq)
-        return Novelty(None if sender and sender.new_part else part, not (sender and sender.compressed), not may_repeat)
+        part = None if sender and sender.new_part else tags.part
+        return Novelty(part, not (sender and sender.compressed), not may_repeat)
 
 
 def refused_job(header: memoryview, arrived: float) -> Job:

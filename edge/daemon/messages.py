@@ -10,6 +10,7 @@ The shared memory holds two slots for frames, then any result that is too large 
 import msgspec
 
 from edge.criteria import Criteria
+from edge.result import ErrorReason
 from edge.wire import Layout, Tags
 
 PING = b"?"
@@ -17,6 +18,8 @@ OVERSIZE = b"#"
 """Followed by the length of the result, which lies after the slots."""
 MAX_MESSAGE_BYTES = 1 << 17
 SLOTS = 2
+REPEAT_REMEDY = "if that is intended, as with an emulator, set allow_repeats"
+REPEATED: tuple[ErrorReason, str] = "repeated_frame", f"the picture is that of an earlier part; {REPEAT_REMEDY}"
 
 
 class Model(msgspec.Struct, frozen=True):
@@ -75,7 +78,7 @@ class Novelty(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """How to check that a frame is new."""
 
     part: str | None
-    """The same picture under this id again is a retry."""
+    """The same picture under this id again is a retry. Without one, none is."""
     by_row: bool
     is_required: bool
     """With `allow_repeats` the work is still done, so that a benchmark times what a line runs."""
@@ -89,8 +92,8 @@ class Job(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """On the monotonic clock, which all processes of a machine share."""
     novelty: Novelty | None = None
     backlog: bool = False
-    conflict: str | None = None
-    """Why its id may be another part's."""
+    doubt: tuple[ErrorReason, str] | None = None
+    """Why it must not pass, whatever it shows."""
 
 
 class Order(msgspec.Struct, frozen=True, array_like=True, gc=False):

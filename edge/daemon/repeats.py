@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.daemon.history import FRAME_BITS, FRAME_BYTES, ROW_BITS, ROW_BYTES
-from edge.errors import FrameError
+from edge.daemon.messages import REPEAT_REMEDY, REPEATED, Novelty
+from edge.result import ErrorReason
 
 _MOST_ROWS, _WORDS = 1024, 16
 _PART_BITS = 24
 _ROUGH_SHARE = 0.2
 _WHOLE = 2**64 - 1
 _WEIGHTS = np.random.RandomState(0).randint(0, 2**64, _MOST_ROWS + 2 * _WORDS, np.uint64) | np.uint64(1)
-_REMEDY = "if that is intended, as with an emulator, set allow_repeats"
 
 
 class Repeats:
@@ -33,24 +33,22 @@ class Repeats:
         self._frames, self._rows = memory[:FRAME_BYTES].cast("Q"), np.frombuffer(memory[FRAME_BYTES:], np.uint64)
         self._rows.sum()  # or the first frames would each wait for hundreds of pages
 
-    def note(self, rows: NDArray[np.uint8], camera: str | None, part: str | None, by_row: bool) -> FrameError | None:
-        """Remembers a contiguous picture, and returns what is wrong with it. Without `part`, no frame is a retry."""
+    def note(self, rows: NDArray[np.uint8], camera: str | None, novelty: Novelty) -> tuple[ErrorReason, str] | None:
+        """Remembers a contiguous picture, and returns what is wrong with it."""
+        part = novelty.part
         mark = zlib.crc32(part.encode()) % (2**_PART_BITS - 1) + 1 if part is not None else 0
         words = np.ndarray((len(rows), rows.shape[1] // 8), np.uint64, rows, strides=(rows.shape[1], 8))
         sample = words[:: len(words) // _MOST_ROWS + 1, :: max(1, words.shape[1] // _WORDS)]
         sums = sample @ _WEIGHTS[: sample.shape[1]]
         keys = sums + _salts(camera, len(sums))
         whole = np.frombuffer(rows, np.uint64, rows.size // 8).sum()
-        is_repeated = self._frame_is_known((int(keys @ _WEIGHTS[: len(keys)]) + int(whole)) & _WHOLE, mark)
-        old = self._known_rows(keys, mark) if by_row else None
-        if is_repeated:
-            return FrameError(f"the picture is that of an earlier part, pixel for pixel; {_REMEDY}", "repeated_frame")
+        if self._frame_is_known((int(keys @ _WEIGHTS[: len(keys)]) + int(whole)) & _WHOLE, mark):
+            return REPEATED
+        old = self._known_rows(keys, mark) if novelty.by_row else None
         if old is None or not (noisy := _noisy_among(old, sums, sample)).size:
             return None
-        first, last = (row * len(rows) // len(sample) for row in (noisy[0] - 1, noisy[-1] + 1))
-        return FrameError(
-            f"rows {first} to {last} are left over from an earlier part's picture; {_REMEDY}", "torn_frame"
-        )
+        first, last = (row * len(rows) // len(sample) for row in (noisy[0] - 1, noisy[-1] + 2))
+        return "torn_frame", f"rows {first} to {last} are left over from an earlier part's picture; {REPEAT_REMEDY}"
 
     def _frame_is_known(self, checksum: int, mark: int) -> bool:
         key = (checksum ^ checksum >> 32) * int(_WEIGHTS[0]) & _WHOLE
@@ -86,4 +84,4 @@ def _noisy_among(old: NDArray[np.bool_], sums: NDArray[np.uint64], sample: NDArr
     above, middle, below = (np.ascontiguousarray(sample[rows + step]).view(np.uint8) for step in (-1, 0, 1))
     turns = (middle > np.maximum(above, below)) | (middle < np.minimum(above, below))
     noisy: NDArray[Any] = rows[turns.mean(axis=1) >= _ROUGH_SHARE]
-    return noisy
+    return noisy[:-1][np.diff(noisy) == 1]  # two together, which a line of text does not give

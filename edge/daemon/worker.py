@@ -24,6 +24,7 @@ from edge.daemon.messages import (
     MAX_MESSAGE_BYTES,
     OVERSIZE,
     PING,
+    REPEATED,
     SLOTS,
     Assignment,
     Job,
@@ -33,7 +34,7 @@ from edge.daemon.messages import (
     Refusal,
 )
 from edge.daemon.repeats import Repeats
-from edge.errors import BundleError, EdgeError, FrameError
+from edge.errors import BundleError, EdgeError
 from edge.frame import Frame
 from edge.imaging.decode import decode
 from edge.inspector import Inspector
@@ -128,15 +129,14 @@ class _Worker:
 
     def _vetted(self, result: Result, job: Job, frame: Frame) -> Result:
         """Neither an old picture nor a doubtful id can earn a pass. A defect is still reported."""
-        fault = FrameError(job.conflict, "id_conflict") if job.conflict else None
-        if (novelty := job.novelty) and (
-            result.health or result.verdict != "error"
-        ):  # else its pixels may be unreadable
-            repeat = self._repeats.note(rows_of(frame), frame.camera, novelty.part, novelty.by_row)
+        fault = job.doubt
+        is_readable = result.health or result.verdict != "error"
+        if is_readable and (novelty := job.novelty) and fault != REPEATED:
+            repeat = self._repeats.note(rows_of(frame), frame.camera, novelty)
             fault = fault or (repeat if novelty.is_required else None)
         if fault and result.verdict == "pass":
             unjudged: dict[str, Any] = {"score": None, "label": None, "detections": (), "images": {}}
-            result = replace(result, verdict="error", reason=fault.reason, message=str(fault), **unjudged)
+            result = replace(result, verdict="error", reason=fault[0], message=fault[1], **unjudged)
         return replace(result, backlog=True) if job.backlog else result
 
     def _messages(self) -> Iterator[bytes]:
