@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from edge.evaluation.datasets import Labelled
-from edge.evaluation.layouts.masks import boxes_of, read_mask
+from edge.evaluation.layouts.mask_pixels import boxes_of, mask_of
 from edge.imaging.files import read_image
 
 
@@ -47,8 +47,7 @@ def pasted(folder: Path, good: Sequence[Labelled], real: Sequence[Labelled], cou
         zip(repeated(good, count), rng.choice(len(real), count), strict=True)
     ):
         item, image = real[source], read_image(background.path).copy()
-        assert item.mask
-        mask = read_mask(item.mask)
+        mask = mask_of(item)
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         step, turns = int(rng.choice([-1, 1])), int(rng.integers(4))
         patch, cut = (

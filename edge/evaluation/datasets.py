@@ -23,7 +23,13 @@ class Labelled(NamedTuple):
     boxes: tuple[Detection, ...] | None = None
     """The true boxes as fractions of the frame's width and height, where the dataset has them."""
     mask: Path | None = None
-    """An image that marks the defect's pixels. `layouts.masks.read_mask` reads it."""
+    """An image that marks the defect's pixels. `layouts.mask_pixels.mask_of` reads it."""
+    further_masks: tuple[Path, ...] = ()
+    """Where each defect has a mask of its own."""
+
+    @property
+    def masks(self) -> tuple[Path, ...]:
+        return (self.mask, *self.further_masks) if self.mask else ()
 
 
 def labelled_by_folder(classes: Mapping[str, Sequence[Path]], good: Sequence[str]) -> list[Labelled]:

@@ -7,7 +7,7 @@ from edge.ahead import ahead
 from edge.evaluation.boxes import in_pixels, overlaps
 from edge.evaluation.datasets import Labelled
 from edge.evaluation.images import image_or_none
-from edge.evaluation.layouts.masks import DEFECT, read_mask
+from edge.evaluation.layouts.mask_pixels import DEFECT, mask_of
 from edge.evaluation.records import Located
 from edge.evaluation.verdicts import figures_of
 from edge.result import Detection, Result
@@ -72,7 +72,7 @@ def _placed(
     truth = in_pixels(classes.defects(item.boxes or ()), (height, width))
     top = max(found, key=lambda box: box.score).box
     if item.mask:
-        mask = read_mask(item.mask)
+        mask = mask_of(item)
         across, down = mask.shape[1] / width, mask.shape[0] / height
         rows = slice(math.floor(top[1] * down), math.ceil(top[3] * down))
         on_top = mask[rows, math.floor(top[0] * across) : math.ceil(top[2] * across)].any()

@@ -70,6 +70,21 @@ def test_another_encoding_is_named_and_never_garbled(tmp_path, encoding):
             read()
 
 
+@pytest.mark.parametrize("encoding", ["gbk", "shift_jis", "utf-16-le"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.txt": LINE.encode(), "data.yaml": "names: [crack] # 中心"},
+        {"a.txt": LINE.encode(), "classes.txt": "中心"},
+        {"a.xml": XML.replace("ä", "中心").replace("utf-8", "gbk")},
+    ],
+    ids=["data.yaml", "classes.txt", "xml"],
+)
+def test_label_files_in_another_encoding_get_the_remedy(tmp_path, files, encoding):
+    with pytest.raises(EdgeError, match=r"save it (again )?as UTF-8"):
+        read_dataset(write(tmp_path, {"a.png": PART, **files}, lambda text: text.encode(encoding)), "test")
+
+
 @pytest.mark.parametrize(
     ("line", "remedy"),
     [

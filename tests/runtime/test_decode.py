@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import PIL.ImageOps
 import pytest
+from labelled import saved
 
 from edge.errors import EdgeError, FrameError
 from edge.imaging.decode import decode
@@ -16,12 +17,6 @@ from edge.imaging.formats import unpack
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8), (64, 48))
 BGR = RGB[..., ::-1]
 GRAY = cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)
-
-
-def saved(picture, kind, **options):
-    picture = PIL.Image.fromarray(picture) if isinstance(picture, np.ndarray) else picture
-    picture.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
 
 
 def as_bgr(image):

@@ -10,6 +10,7 @@ import PIL.Image
 import PIL.ImageOps
 import pytest
 import tifffile
+from labelled import saved, tiff
 
 from edge.errors import FrameError
 from edge.imaging.decode import decode
@@ -18,16 +19,6 @@ from edge.imaging.orientation import upright, upright_box
 RGB = cv2.resize(np.random.default_rng(0).integers(1, 256, (3, 4, 3), np.uint8), (75, 53))
 BGR, GRAY = RGB[..., ::-1], RGB[..., 0]
 OPAQUE = np.full_like(GRAY, 255)
-
-
-def tiff(samples, **options):
-    tifffile.imwrite(file := io.BytesIO(), samples, **options)
-    return file.getvalue()
-
-
-def saved(picture, kind, **options):
-    picture.save(file := io.BytesIO(), kind, **options)
-    return file.getvalue()
 
 
 def with_tag(data, number, value):

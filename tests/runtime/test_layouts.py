@@ -1,38 +1,16 @@
 # ruff: noqa: E501
 import json
 
-import cv2
 import numpy as np
 import pytest
 from helpers import run
+from labelled import BOX, IMAGE, LINE, MASK, XML, summary, write
 
 from edge.errors import EdgeError
 from edge.evaluation.layouts import read_dataset
 
-IMAGE = np.random.default_rng(0).integers(60, 200, (40, 80, 3), np.uint8)
-MASK = cv2.rectangle(np.zeros((40, 80), np.uint8), (20, 10), (59, 29), 255, cv2.FILLED)
-BOX, LINE = (0.25, 0.25, 0.75, 0.75), "0 0.5 0.5 0.5 0.5\n"
-EDGES = "<xmin>20</xmin><ymin>10</ymin><xmax>60</xmax><ymax>30</ymax>"
-XML = f"<annotation><size><width>80</width><height>40</height></size><object><name>dent</name><bndbox>{EDGES}</bndbox></object></annotation>"
 EMPTY_XML = "<annotation></annotation>"
 DAGM_LIST = "1\n0001\t1\tbad.PNG\t0\tbad_label.PNG\n0002\t0\tfine.PNG\t0\t0\t\n"
-
-
-def write(folder, *images):
-    """Each argument is an image's name, or a dict from names to their content."""
-    for entry in images:
-        for name, content in (entry if isinstance(entry, dict) else {entry: IMAGE}).items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, np.ndarray):
-                content = cv2.imencode(".png", content)[1].tobytes()
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
-
-
-def summary(items):
-    return {
-        item.path.stem: [(box.label, box.box) for box in item.boxes or ()] if item.defective else None for item in items
-    }
 
 
 NAMES = {"data.yaml": "names: [dent]"}

@@ -38,4 +38,4 @@ def read_dataset(
         )
     except OSError as error:
         raise EdgeError(f"{error.filename}: {error.strerror}") from error
-    return [masks.attached(item) for item in items]
+    return masks.attached(items)

@@ -7,7 +7,9 @@ from edge.errors import EdgeError
 from edge.evaluation.datasets import Labelled
 from edge.evaluation.layouts.folders import Split, child, entries, numbered_lines, split_folder, splits_in, subfolders
 from edge.evaluation.layouts.labelling import labelled
-from edge.evaluation.layouts.masks import DEFECT, Masks, read_mask
+from edge.evaluation.layouts.mask_pixels import DEFECT, drawing_for
+from edge.evaluation.layouts.masks import Masks
+from edge.evaluation.layouts.turns import Stored, warn_of_turns
 from edge.frame import MAX_PIXELS
 from edge.imaging.files import images_under, is_image_name, read_image
 from edge.result import Detection
@@ -20,16 +22,16 @@ def read(root: Path, split: Split, masks: Masks) -> list[Labelled]:
     if not any(map(_has_labels, (root, *splits_in(root).values()))):
         return []
     part = split_folder(root, split)
-    images = [path for path in entries(part) if is_image_name(path)]
+    images = [path for path in entries(part) if is_image_name(path) and path not in masks]
     if not (labels := child(part, "label")):
         raise EdgeError(f"{part} has no Label folder, so its defects are unknown")
     if listing := child(labels, "labels.txt"):
         return _read_listed(listing, images, masks)
     found = {path: masks.of(path) for path in images}
     # Its image may be there under another name, and would then count as good.
-    if strays := sorted(set(images_under(labels)) - set(found.values())):
+    if strays := sorted(set(images_under(labels)) - {mask for own in found.values() for mask in own}):
         raise EdgeError(f"{strays[0]} has no image in {part}; name it after its image, or remove it")
-    return [_item(path, bool(mask and read_mask(mask).any()), mask) for path, mask in found.items()]
+    return [_item(path, _is_marked(path, own)) for path, own in found.items()]
 
 
 def _has_labels(folder: Path) -> bool:
@@ -39,8 +41,12 @@ def _has_labels(folder: Path) -> bool:
     return any(path.name.lower() == "labels.txt" or path.stem.lower().endswith("_label") for path in entries(labels))
 
 
-def _item(path: Path, defective: bool, mask: Path | None = None) -> Labelled:
-    return labelled(path, defective, None if defective else (), mask)
+def _item(path: Path, defective: bool) -> Labelled:
+    return labelled(path, defective, None if defective else ())
+
+
+def _is_marked(image: Path, masks: tuple[Path, ...]) -> bool:
+    return bool(masks and drawing_for(Stored(image), masks).marks.any())
 
 
 def _read_listed(listing: Path, images: list[Path], masks: Masks) -> list[Labelled]:
@@ -58,10 +64,9 @@ def _read_listed(listing: Path, images: list[Path], masks: Masks) -> list[Labell
     for path in images:
         if (flag := flags.get(path.stem.lower())) is None:
             raise EdgeError(f"{listing} does not say whether {path.name} is good; add its line or remove the image")
-        mask = masks.of(path)
-        if mask and not flag and read_mask(mask).any():
-            raise EdgeError(f"{listing} calls {path.name} good, but {mask.name} marks a defect; correct one of them")
-        items.append(_item(path, flag, mask))
+        if not flag and _is_marked(path, own := masks.of(path)):
+            raise EdgeError(f"{listing} calls {path.name} good, but {own[0].name} marks a defect; correct one of them")
+        items.append(_item(path, flag))
     return items
 
 
@@ -85,6 +90,7 @@ def _read_development_set(pairs: list[tuple[Path, Path]], masks: Masks) -> list[
         if any(x1 > x2 or y1 > y2 for x1, y1, x2, y2 in (box.box for box in boxes)):
             raise EdgeError(f"{listing} puts a defect outside {path.name}, which is {width}x{height}; correct its line")
         items.append(labelled(path, True, boxes or None))
+    warn_of_turns([item.path for item in items if item.boxes and not Stored(item.path).turn_of_labels()], "ellipses")
     return items
 
 

@@ -10,10 +10,11 @@ from typing import Literal
 from edge.bounded import MEGABYTE, read_text, walk
 from edge.errors import EdgeError
 from edge.evaluation.datasets import TEST_FOLDERS, TRAINING_FOLDERS, listed
+from edge.evaluation.layouts.notices import warn_of
 from edge.imaging.files import is_clutter, is_image_name
 
 Split = Literal["train", "test"]
-SPLIT_NAMES = {"train": TRAINING_FOLDERS, "test": TEST_FOLDERS}
+SPLIT_NAMES: dict[Split, tuple[str, ...]] = {"train": TRAINING_FOLDERS, "test": TEST_FOLDERS}
 IMAGE_FOLDERS = ("images", "jpegimages")
 MAX_LABEL_BYTES = 64 * MEGABYTE
 _WRAPPED = re.compile(r"class\d+|voc\d{4}|vocdevkit", re.IGNORECASE)
@@ -33,7 +34,7 @@ def child(folder: Path | None, *names: str) -> Path | None:
     return next((found[name] for name in names if name in found), None)
 
 
-def files_under(folder: Path, suffix: str) -> Iterator[Path]:
+def files_under(folder: Path, suffix: str | tuple[str, ...]) -> Iterator[Path]:
     for parent, folders, names in walk(folder):
         folders[:] = sorted(name for name in folders if not is_clutter(name))
         yield from (
@@ -57,7 +58,7 @@ def start_of(path: Path) -> bytes:
 
 def split_name(name: str) -> str | None:
     """'train' for Train and train2017, and so on. None for a name that is no split's."""
-    name = re.sub(r"[-_ ]?(\d{4}|set)$", "", name.lower())
+    name = re.sub(r"[-_ ]?(\d{4}|set|data|images|imgs)$", "", name.lower())
     return name if name in TRAINING_FOLDERS + TEST_FOLDERS else None
 
 
@@ -79,7 +80,11 @@ def images_folder(folder: Path, split: Split) -> Path:
     part = folder if folder.name.lower() in IMAGE_FOLDERS else split_folder(folder, split)
     images = child(part, *IMAGE_FOLDERS) or part
     # coco128 and its like keep all that they have in images/train2017.
-    return images if split == "test" and list(splits_in(images)) == ["train"] else split_folder(images, split)
+    if split == "test" and list(splits_in(images)) == ["train"] and _holds_one_folder(images):
+        (only,) = subfolders(images)
+        warn_of([only], "is the only split, so it is used although it is named for training")
+        return only
+    return split_folder(images, split)
 
 
 def dataset_root(folder: Path) -> Path:
@@ -90,10 +95,13 @@ def dataset_root(folder: Path) -> Path:
         raise EdgeError(f"{folder} holds several datasets ({listed([path.name for path in wrapped])}); name one")
     if wrapped:
         return dataset_root(wrapped[0])
-    alone = len(inner) == 1 and not any(is_image_name(path) for path in entries(folder))
-    if alone and not split_name(inner[0].name) and inner[0].name.lower() not in IMAGE_FOLDERS:
+    if _holds_one_folder(folder) and not split_name(inner[0].name) and inner[0].name.lower() not in IMAGE_FOLDERS:
         return dataset_root(inner[0]) if _holds_a_dataset(inner[0]) else folder
     return folder
+
+
+def _holds_one_folder(folder: Path) -> bool:
+    return len(subfolders(folder)) == 1 and not any(map(is_image_name, entries(folder)))
 
 
 def _holds_a_dataset(folder: Path) -> bool:

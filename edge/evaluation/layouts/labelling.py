@@ -25,15 +25,18 @@ def within_the_image(*corners: float) -> tuple[float, float, float, float]:
     return x1, y1, x2, y2
 
 
-def labelled(
-    path: Path, defective: bool, boxes: tuple[Detection, ...] | None = None, mask: Path | None = None
-) -> Labelled:
-    return Labelled(path, "defective" if defective else "good", defective, boxes, mask)
+def labelled(path: Path, defective: bool, boxes: tuple[Detection, ...] | None = None) -> Labelled:
+    return Labelled(path, "defective" if defective else "good", defective, boxes)
 
 
 class Labelling:
     def __init__(self, named: Sequence[str], task: LabelledTask | None) -> None:
         self._named, self._task = named, task
+
+    def sorts(self, folders: Sequence[str]) -> bool:
+        """Whether these folders can be classes that tell good parts from defective ones."""
+        known = {*self._named, *(self._task.labels if self._task else ())}
+        return bool(set(self._named) - {UNLABELLED}) or any(name in known or sounds_good(name) for name in folders)
 
     def good_folders(self, folders: Sequence[str]) -> Sequence[str]:
         if self._task and not self._named and set(folders) <= set(self._task.labels):
@@ -49,7 +52,7 @@ class Labelling:
             raise EdgeError(f"--good is {unknown[0]!r}, but the classes and folders are {listed(known)}")
         good_folders = set(filter(self._is_good, folders)) if len(folders) > 1 else set()
         if not good_folders:
-            self._check_unlabelled([path for path, found in boxes.items() if found is None], suffix)
+            self.check_unlabelled([path for path, found in boxes.items() if found is None], suffix)
         items = []
         for path, found in boxes.items():
             sorted_as_defective = bool(good_folders) and path.parent.name not in good_folders
@@ -66,11 +69,11 @@ class Labelling:
             return label in self._task.good
         return sounds_good(label)
 
-    def _check_unlabelled(self, images: Sequence[Path], suffix: str) -> None:
-        """YOLO's format says that such an image shows nothing. VOC's does not."""
+    def check_unlabelled(self, images: Sequence[Path], suffix: str) -> None:
+        """YOLO's format says that such an image shows nothing. No other does."""
         if not images or UNLABELLED in self._named:
             return
         problem = f"{images[0]}{f' and {len(images) - 1} more have' if images[1:] else ' has'} no {suffix} file"
-        if suffix == ".xml":
+        if suffix != ".txt":
             raise EdgeError(f"{problem}; annotate or remove them or, if they show good parts, add --good {UNLABELLED}")
         _log.warning("%s, which in YOLO's layout means a good part; --good %s confirms that", problem, UNLABELLED)

@@ -15,17 +15,18 @@ from edge.evaluation.layouts.folders import (
     child,
     files_under,
     images_folder,
-    numbered_lines,
     pair_up,
     start_of,
 )
 from edge.evaluation.layouts.labelling import Labelling, class_name, within_the_image
 from edge.evaluation.layouts.masks import Masks
-from edge.imaging.files import is_image_name, read_image
+from edge.evaluation.layouts.splits import chosen_from
+from edge.evaluation.layouts.turns import Stored, warn_of_turns
+from edge.imaging.files import read_image
+from edge.imaging.orientation import UPRIGHT, upright_box
 from edge.result import Detection
 
 _FOLDERS = ("annotations", "annotation", "xmls", "xml", "labels")
-_LISTS = {"train": ("train.txt", "trainval.txt"), "test": ("test.txt", "val.txt")}
 MAX_XML_BYTES = 16 * MEGABYTE
 _DEFINITION = re.compile(rb"<!(ENTITY|ATTLIST)")
 _SLACK = 0.02
@@ -37,12 +38,16 @@ def read(root: Path, split: Split, masks: Masks, labelling: Labelling) -> list[L
     if not any(map(_is_annotation, files_under(beside(root, _FOLDERS) or root, ".xml"))):
         return []
     folder = images_folder(root, split)
-    images = _in_image_set(root, split, masks.images_under(folder))
+    sets = child(root, "imagesets")
+    places = child(sets, "main"), sets, child(sets, "segmentation")
+    images = chosen_from(masks.images_under(folder), folder, root, split, *places)
     annotations = beside(folder, _FOLDERS) or child(folder, *_FOLDERS) or folder
     files = pair_up(images, folder, annotations, ".xml")
     if not any(files.values()):
         raise EdgeError(f"{annotations} has no annotations for the images in {folder}; each needs an .xml of its name")
-    return labelling.by_boxes({path: _read_boxes(file, path) if file else None for path, file in files.items()}, ".xml")
+    found = {path: _read_boxes(file, path) for path, file in files.items() if file}
+    warn_of_turns([path for path, (_, certain) in found.items() if not certain], "<size>")
+    return labelling.by_boxes({path: found[path][0] if path in found else None for path in files}, ".xml")
 
 
 def _is_annotation(path: Path) -> bool:
@@ -51,31 +56,8 @@ def _is_annotation(path: Path) -> bool:
     return b"<annotation" in start_of(path)
 
 
-def _in_image_set(root: Path, split: Split, images: list[Path]) -> list[Path]:
-    sets = child(root, "imagesets")
-    sets = child(sets, "main") or sets
-    lists = {name: child(sets, *files) for name, files in _LISTS.items()}
-    if not any(lists.values()):
-        return images
-    if not (chosen := lists[split]):
-        raise EdgeError(f"{sets} has no {' or '.join(_LISTS[split])}; add one, with an image's name on each line")
-    by_stem = {path.stem.lower(): path for path in images}
-    if not (wanted := _stems(chosen)):
-        raise EdgeError(f"{chosen} is empty; write an image's name on each line, or remove the file")
-    if missing := next((stem for stem in wanted if stem not in by_stem), None):
-        raise EdgeError(f"{chosen}, line {wanted[missing]}: there is no image {missing!r}; add it or remove the line")
-    # trainval.txt includes val.txt, which is the test split where there is no test.txt.
-    held_out = _stems(lists["test"]) if chosen.stem.lower() == "trainval" and lists["test"] else {}
-    return [by_stem[stem] for stem in wanted if stem not in held_out]
-
-
-def _stems(listing: Path) -> dict[str, int]:
-    names = ((Path(line.replace("\\", "/")), number) for number, line in numbered_lines(listing))
-    return {(name.stem if is_image_name(name) else name.name).lower(): number for name, number in names}
-
-
-def _read_boxes(path: Path, image: Path) -> tuple[Detection, ...]:
-    """An object marked `difficult` counts like any other: it is a defect all the same."""
+def _read_boxes(path: Path, image: Path) -> tuple[tuple[Detection, ...], bool]:
+    """Upright, and whether that is certain. An object marked `difficult` is a defect all the same."""
     content = read_bounded(path, MAX_XML_BYTES).removeprefix(codecs.BOM_UTF8).lstrip()
     if not content:
         raise EdgeError(f"{path} is empty; save it again, or write <annotation/> in it for a good part")
@@ -89,8 +71,15 @@ def _read_boxes(path: Path, image: Path) -> tuple[Detection, ...]:
         raise EdgeError(f"{path} holds <{annotation.tag}>, not Pascal VOC's <annotation>")
     objects = annotation.findall(".//object")
     if not objects:
-        return ()
+        return (), True
     width, height = (_number(annotation, f"size/{side}", path, "0") for side in ("width", "height"))
+    stored = Stored(image)
+    if stored.is_crosswise((height, width)):
+        raise EdgeError(
+            f"{path}: <size> is {width:g}x{height:g}, but {image.name} is {height:g}x{width:g} and no EXIF turns it; "
+            "turn the image back, or correct <size>"
+        )
+    turn = stored.turn_of_labels((height, width) if min(height, width) > 0 else None)
     if width <= 0 or height <= 0:
         height, width = read_image(image, gray=True).shape[:2]
     boxes = []
@@ -102,10 +91,10 @@ def _read_boxes(path: Path, image: Path) -> tuple[Detection, ...]:
         if min(x1, y1) < -_SLACK or max(x2, y2) > 1 + _SLACK:
             raise EdgeError(
                 f"{path}: the box {left:g}, {top:g}, {right:g}, {bottom:g} leaves the {width:g}x{height:g} image; "
-                "correct the box or <size>"
+                f"correct the box or <size>{'' if turn else ', or remove the EXIF tag that turns the image'}"
             )
-        boxes.append(Detection(name, 1, within_the_image(x1, y1, x2, y2)))
-    return tuple(boxes)
+        boxes.append(Detection(name, 1, upright_box(within_the_image(x1, y1, x2, y2), turn or UPRIGHT)))
+    return tuple(boxes), bool(turn)
 
 
 def _number(element: ElementTree.Element, place: str, path: Path, default: str = "") -> float:

@@ -40,6 +40,8 @@ def read_yaml(path: Path) -> object:
     content = read_bounded(path, MAX_YAML_BYTES)
     try:
         return yaml.load(content, _Loader)
+    except yaml.reader.ReaderError:
+        raise EdgeError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:  # the last two for an escape past Unicode
         fault = " ".join(str(error).split())
         if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:

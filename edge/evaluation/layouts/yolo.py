@@ -1,19 +1,16 @@
 """YOLO: a text file for each image, in labels/ or beside it, and perhaps a data.yaml with the names and splits."""
 
-import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from edge.errors import EdgeError
 from edge.evaluation.datasets import Labelled, sounds_good
+from edge.evaluation.layouts import data_yaml
 from edge.evaluation.layouts.folders import (
-    SPLIT_NAMES,
     Split,
     beside,
     child,
-    entries,
     files_under,
     images_folder,
     numbered_lines,
@@ -24,13 +21,13 @@ from edge.evaluation.layouts.folders import (
 )
 from edge.evaluation.layouts.labelling import Labelling, class_name, within_the_image
 from edge.evaluation.layouts.masks import Masks
-from edge.evaluation.layouts.yaml_file import read_yaml
+from edge.evaluation.layouts.splits import chosen_from
+from edge.evaluation.layouts.turns import Stored, warn_of_turns
 from edge.imaging.files import images_under
 from edge.result import Detection
 
 _NAME_FILES = ("classes.txt", "obj.names", "classes.names")
 _BOX_LINE = re.compile(rb"\d+(\.0+)?([ \t]+-?([01]?[.,])?\d+([eE][-+]?\d+)?){4}(\s|$)")
-_DEEPEST_PLACE = 32
 
 
 def read(root: Path, split: Split, masks: Masks, labelling: Labelling, labels: Sequence[str] | None) -> list[Labelled]:
@@ -38,11 +35,15 @@ def read(root: Path, split: Split, masks: Masks, labelling: Labelling, labels: S
     texts = files_under(beside(root, ["labels"]) or root, ".txt")
     if not any(beside(root, ["labels"]) or _is_label_file(path, root) for path in texts):
         return []
-    described = _description(root)
-    groups = _described_images(*described, split, masks) if described else {}
+    described = data_yaml.find(root)
+    groups = data_yaml.images(*described, split, masks) if described else {}
     if not groups:
         folder = images_folder(root, split)
-        groups = {folder: masks.images_under(folder)}
+        images = masks.images_under(folder)
+        groups = {folder: chosen_from(images, folder, root, split)}
+        is_split = groups[folder] != images or any(map(split_name, folder.relative_to(root).parts))
+        if described and not is_split and data_yaml.names_two_splits(described[1]):
+            data_yaml.refuse_stale(*described, split)
     files: dict[Path, Path | None] = {}
     places = [beside(folder, ["labels"]) or child(folder, "labels") or folder for folder in groups]
     for (folder, images), place in zip(groups.items(), places, strict=True):
@@ -53,11 +54,11 @@ def read(root: Path, split: Split, masks: Masks, labelling: Labelling, labels: S
         )
     if not all(files.values()):
         _refuse_strays(places, root, set(files.values()))
-    own = (described and _described_names(*described)) or _listed_names([*places, places[0].parent, root])
+    own = (described and data_yaml.class_names(*described)) or _listed_names([*places, places[0].parent, root])
     names = _choose_names(own, labels)
-    return labelling.by_boxes(
-        {path: _read_boxes(file, names) if file else None for path, file in files.items()}, ".txt"
-    )
+    boxes = {path: _read_boxes(file, names) if file else None for path, file in files.items()}
+    warn_of_turns([path for path, found in boxes.items() if found and not Stored(path).turn_of_labels()], "boxes")
+    return labelling.by_boxes(boxes, ".txt")
 
 
 def _is_label_file(path: Path, root: Path) -> bool:
@@ -77,73 +78,6 @@ def _refuse_strays(places: Sequence[Path], root: Path, paired: set[Path | None])
     for path in (path for place in dict.fromkeys(places) for path in files_under(place, ".txt")):
         if path not in paired and place_of(Path(path.name)) not in stems and _holds_boxes(path):
             raise EdgeError(f"{path} has boxes but no image; name it after its image, or remove it")
-
-
-def _description(root: Path) -> tuple[Path, dict[str, Any]] | None:
-    """data.yaml or the like, in the dataset or, when one split was named, above it."""
-    near = [root.absolute().parent / "data.yaml", root.absolute().parent.parent / "data.yaml"]
-    files = sorted(
-        (path for path in entries(root) if path.suffix.lower() in (".yaml", ".yml")),
-        key=lambda path: path.stem != "data",
-    )
-    above = (
-        [path for path in near if path.is_file()]
-        if split_name(root.absolute().name) or beside(root, ["labels"])
-        else []
-    )
-    for path in (*files, *above):
-        content = read_yaml(path)
-        if isinstance(content, dict) and (classes := {key: content[key] for key in ("names", "nc") if key in content}):
-            return path, content if path in files else classes
-    if files and files[0].stem == "data":  # to pass over it would lose its splits too
-        raise EdgeError(f"{files[0]} has no classes; add a line such as names: [crack, dent], or remove the file")
-    return None
-
-
-def _described_images(path: Path, content: Mapping[str, Any], split: Split, masks: Masks) -> dict[Path, list[Path]]:
-    """By folder. Empty where the file names no splits, or its paths all lead nowhere."""
-    for key in SPLIT_NAMES[split]:
-        value = content.get(key) or []
-        places = [_locate(path.parent, str(entry)) for entry in (value if isinstance(value, list) else [value])]
-        if not any(places):
-            continue
-        groups: dict[Path, list[Path]] = {}
-        for place in dict.fromkeys(places):
-            if place is None:
-                raise EdgeError(f"{path}: only some of the places under {key!r} exist in {path.parent}")
-            if place.is_dir():
-                folder = child(place, "images") or place
-                groups[folder] = masks.images_under(folder)
-                continue
-            for number, line in numbered_lines(place):
-                if not (image := _locate(path.parent, line)):
-                    raise EdgeError(f"{place}, line {number}: there is no image {line[:200]!r} in {path.parent}")
-                groups.setdefault(image.parent, []).append(image)
-        return groups
-    others = [content.get(key) for names in SPLIT_NAMES.values() for key in names]
-    if any(isinstance(other, str) and _locate(path.parent, other) for other in others):
-        # Falling back on the folders could mix the other split in.
-        written = {key: content[key] for key in SPLIT_NAMES[split] if content.get(key)} or "nothing"
-        raise EdgeError(
-            f"{path} gives {written} for the {split} images; name a folder or list that is in {path.parent}"
-        )
-    return {}
-
-
-def _locate(root: Path, written: str) -> Path | None:
-    """Such paths are often another machine's, so the longest ending that exists in the dataset counts."""
-    parts = [part for part in re.split(r"[\\/]", written) if part not in ("", ".", "..")][-_DEEPEST_PLACE:]
-    endings = (root.joinpath(*parts[start:]) for start in range(len(parts)))
-    return next((path for path in endings if os.path.exists(path)), None)  # noqa: PTH110 (a name may be too long)
-
-
-def _described_names(path: Path, content: Mapping[str, Any]) -> list[str]:
-    names = content.get("names", [])
-    if isinstance(names, dict) and set(names) == set(map(str, range(len(names)))):
-        names = [names[str(index)] for index in range(len(names))]
-    if not isinstance(names, list) or not all(isinstance(name, str) and name for name in names):
-        raise EdgeError(f"{path}: names is {str(names)[:80]!r}; list them, or number them from 0 without gaps")
-    return list(map(class_name, names))
 
 
 def _listed_names(folders: Sequence[Path]) -> list[str]:

@@ -14,7 +14,7 @@ import numpy as np
 from edge.errors import EdgeError
 from edge.evaluation.datasets import Labelled
 from edge.evaluation.layouts import read_dataset
-from edge.evaluation.layouts.masks import read_mask
+from edge.evaluation.layouts.mask_pixels import mask_of
 from edge.evaluation.overlap import fingerprint
 from edge.frame import Image
 from edge.imaging.preprocess import Preprocess
@@ -72,7 +72,7 @@ class Material:
         good, defective = ([kind[i] for i in rng.permutation(len(kind))[:most]] for kind in (good, defective))
         held_good, held_defective = max(2, round(_HELD_GOOD * len(good))), int(_HELD_DEFECTIVE * len(defective))
         facts = [
-            (content, item.label, item.defective, item.boxes, item.mask and file_hash(item.mask))
+            (content, item.label, item.defective, item.boxes, b"".join(map(file_hash, item.masks)) or None)
             for content, item in unique.items()
         ]
         # Every image, so that an unreadable one stops the run now: mending it later would forfeit the checkpoint.
@@ -99,7 +99,7 @@ class Material:
         boxes = item.boxes or ()
         if not item.mask:
             return [Region(self._filled(found.box), found.label, True) for found in boxes]
-        reduced = cv2.resize(read_mask(item.mask).astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0
+        reduced = cv2.resize(mask_of(item).astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0
         count, numbers = cv2.connectedComponents(reduced.view(np.uint8))
         while count > 1 + _MOST_REGIONS:  # a cloud of specks is one defect
             grown = cv2.dilate((numbers > 0).view(np.uint8), np.ones((3, 3), np.uint8))
