@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from edge.evidence import Record
     from edge.result import Result
 
-_NEVER_JUDGED = ("deadline", "overload", "not_ready", "worker_fault")
+_NEVER_JUDGED = ("deadline", "overload", "not_ready", "worker_fault", "repeated_frame", "id_conflict")
 """Errors that say nothing of the image, so that any bundle would change them."""
 
 

@@ -26,7 +26,6 @@ from edge.sinks import Report, State
 
 log = logging.getLogger(__name__)
 
-_QUEUE_PARTS = 50_000
 BATCH_PARTS, _BATCH_BYTES = 1000, 16 * MEGABYTE
 _LATEST_IMAGES = {"pass": 1, "fail": 2, "error": 2}
 _RESTART_PAUSE_S = 1.0
@@ -52,6 +51,7 @@ class Terms(NamedTuple):
     wants_image: Callable[[str, Counts], bool] | None = None
     image_mb: int = 0
     """Images that may wait. With 0, only the latest of each verdict do."""
+    queue_parts: int = 50_000
 
 
 class Waiting(msgspec.Struct, gc=False):
@@ -143,7 +143,7 @@ class Feed:
             log.warning("%s missed %d part(s)", self.name, missed)
 
     def _admit(self, waiting: Waiting, image: Image | None) -> bool:
-        if len(self._queue) >= _QUEUE_PARTS:
+        if len(self._queue) >= self.terms.queue_parts:
             return False
         if image and (wants_image := self.terms.wants_image) and wants_image(waiting.verdict, waiting.counts):
             self._attach(waiting, image)

@@ -37,6 +37,7 @@ def sink_terms(station: Station) -> dict[str, Terms]:
             pause_s=0.1,
             wants_image=lambda verdict, counts: verdict != "pass" or (every > 0 and (counts[0] - 1) % every == 0),
             image_mb=station.limits.queue_mb,
+            queue_parts=200_000,  # more than a line can bring while a frozen process is waited for
         )
     if station.page:
         terms["page"] = Terms("The operator page", pause_s=0.2, wants_image=lambda *_: True)

@@ -121,10 +121,6 @@ class Store:
         found += self._records("part_id = ? AND id <= ? ORDER BY id DESC LIMIT ?", text, last, limit)
         return found[:limit] if limit >= 0 else found
 
-    def criteria_of(self, record_id: int) -> Criteria | None:
-        """As in its `Record`, if the database has that."""
-        return next((record.criteria for record in self._records("id = ?", record_id)), None)
-
     def recipes(self) -> list[Criteria]:
         """Each that has judged a part, whether or not the part is still there."""
         rows = self._rows("SELECT hash, checks FROM recipes") if self._has_additions() else []

@@ -2,11 +2,14 @@
 
 import contextlib
 import sqlite3
+import time
 
 import pytest
 from delivering import part, state, station_with
 from msgspec.structs import replace
 
+from edge.daemon.evidence_feed import EvidenceFeed
+from edge.daemon.feed import Terms
 from edge.daemon.journaling import Journal
 from edge.evidence import Selection, Store
 from edge.evidence.journal import Block, Entry, Ring, merged, peek, spare_path
@@ -101,6 +104,24 @@ def test_nothing_is_recorded_twice_and_each_gap_is_counted_once(tmp_path):
         assert [record.result.part_id for record in store.records()] == ["1-3", "1-4", "1-5", "1-9", "2-1"]
         assert [gap.parts for gap in store.gaps()] == [2, 3, 11, None]
         assert store.totals()["parts_unrecorded"] == 16
+
+
+def test_parts_that_find_no_room_to_wait_are_counted_by_the_next_start(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path))
+    station, terms = station_with(tmp_path, evidence={"keep_free_mb": 1}), Terms("The store", 0, queue_parts=10)
+    for parts in (25, 0):
+        feed = EvidenceFeed("evidence", terms, station)
+        feed.opened.result(60)
+        for number in range(1, parts + 1):
+            feed.offer((number, 0, 0), (time.time(), 0.0), "pass", part(number).json, None, None)
+        if not parts:  # without a tick, the first feed delivers nothing
+            feed.tick(time.monotonic(), state())
+        feed.stop()
+        feed.join(time.monotonic() + 60)
+    assert "15 so far" in feed.alarms(time.monotonic())["evidence_gap"]
+    with Store(tmp_path) as store:
+        assert [record.result.part_id for record in store.records()] == list(range(1, 11))
+        assert [gap.parts for gap in store.gaps()] == [15]
 
 
 def test_a_store_that_starts_in_the_middle_of_a_run_has_no_gap(tmp_path):

@@ -274,7 +274,7 @@ def test_the_hash_follows_everything_that_decides_and_nothing_else(tmp_path):
     with recording(tmp_path) as sink, Store(tmp_path) as store:
         sink.deliver([replace(part(n), criteria=criteria(**change)) for n, change in enumerate(changes)], state())
         assert [record.criteria for record in store.records()] == [criteria(**change) for change in changes]
-        assert store.criteria_of(3).rules == rules
+        assert store.find(2)[0].criteria.rules == rules
 
 
 def read_on_a_bad_disk(disk):
