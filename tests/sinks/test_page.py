@@ -153,49 +153,41 @@ def test_a_slow_or_lost_answer_never_leaves_another_parts_pass(line, tab):
 
 
 def test_a_reject_stays_under_the_hand_and_opens_by_mouse_touch_and_keys(line, tab):
-    shades = itertools.cycle(range(256))
+    def opened(shade):
+        expect(tab.locator("#found-part")).to_have_text(f"R{shade}")
+        assert shade_in(tab, "#viewer") == shade
 
-    def six_more():
-        parts = [part(f"R{shade}", "fail", flat(shade)) for shade in itertools.islice(shades, 6)]
-        line.send(*parts)
-        expect(tab.locator(".newest .name")).to_have_text(parts[-1].result.part_id)
-
-    def outlasts_six_more(card):
-        name = card.locator(".name").inner_text()
-        six_more()
-        expect(card.locator(".name")).to_have_text(name)
-        return name
-
-    def opened(name):
-        expect(tab.locator("#found-part")).to_have_text(name)
-        assert shade_in(tab, "#viewer") == int(name[1:])
-
+    line.send(*(part(f"R{shade}", "fail", flat(shade)) for shade in range(6)))
     tab.goto(line.address)
-    six_more()
-    card, fingers = tab.locator("#rejects .card").nth(2), tab.context.new_cdp_session(tab)
+    focused, hovered, touched = (tab.locator("#rejects .card").nth(place) for place in (5, 4, 3))
+    focused.focus()
+    hovered.hover()
+    fingers, box = tab.context.new_cdp_session(tab), touched.bounding_box()
+    finger = {"x": box["x"] + 9, "y": box["y"] + 9}
+    fingers.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [finger]})
+    line.send(*(part(f"R{shade}", "fail", flat(shade)) for shade in range(6, 12)))
+    expect(tab.locator("#rejects .name")).to_have_text(["R9", "R10", "R11", "R2", "R1", "R0"])
+    expect(tab.locator(".leaving")).to_have_count(0)
     for key in ("Enter", "Space"):
-        card.focus()
-        name = outlasts_six_more(card)
         tab.keyboard.press(key)
-        opened(name)
+        opened(0)
         tab.keyboard.press("Escape")
-        expect(card).to_be_focused()
-    card = tab.locator("#rejects .card").nth(3)
-    card.hover()
-    name = outlasts_six_more(card)
-    tab.mouse.down()
-    tab.mouse.up()
-    opened(name)
-    tab.click("#close")
-    card = tab.locator("#rejects .card").nth(4)
-    box = card.bounding_box()
-    fingers.send(
-        "Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": [{"x": box["x"] + 9, "y": box["y"] + 9}]}
-    )
-    name = outlasts_six_more(card)
+        expect(focused).to_be_focused()
     fingers.send("Input.dispatchTouchEvent", {"type": "touchCancel", "touchPoints": []})
-    card.tap()
-    opened(name)
+    for place, press in ((0, tab.click), (1, tab.tap)):
+        press(f"#rejects .card >> nth={place}")
+        opened(9 + place)
+        press("#close")
+
+
+def test_a_finger_that_lands_as_a_reject_leaves_opens_that_reject(line, tab):
+    line.send(*(part(f"R{index}", "fail") for index in range(6)))
+    tab.goto(line.address)
+    expect(tab.locator("#rejects .card")).to_have_count(6)
+    tab.evaluate("""new MutationObserver(() => document.querySelector('.leaving')?.click())
+        .observe(document.getElementById('rejects'), {subtree: true, attributeFilter: ['class']})""")
+    line.send(part("R6", "fail"))
+    shows(tab, found_part="R0")
 
 
 def test_a_fail_stands_on_the_line_and_in_an_open_look_up(line, tab):

@@ -4,8 +4,10 @@ import { opener, openPart } from "./lookup.js";
 import { fetchPicture, Picture } from "./picture.js";
 import { $, clock, grounds, joined, nameOf, VERDICTS } from "./words.js";
 
-const PLACES = 6, TAP_MS = 500;
+const PLACES = 6, TAP_MS = 500, BLANK_MS = 450;
 const cards = [];
+// A card goes blank before it is replaced, so that a finger which was already on its way still opens its part.
+let leaving = null, leavesAt = 0;
 // One picture at a time, or they could take every connection that the browser allows and hold up the news.
 let queue = Promise.resolve();
 
@@ -55,12 +57,23 @@ class Card {
 export function showRejects(parts) {
   const keys = parts.map((part) => part.key);
   const age = (card) => (keys.includes(card.part.key) ? keys.indexOf(card.part.key) : PLACES);
-  parts.forEach((part, index) => {
+  const waiting = [];
+  for (const part of parts) {
     const shown = cards.find((card) => card.part.key === part.key);
-    const [oldest] = cards.filter((card) => !card.isHeld).sort((a, b) => age(b) - age(a));
     if (shown) shown.update(part);
     else if (cards.length < PLACES) $("rejects").append((cards[cards.length] = new Card(part)).button);
-    else if (oldest && age(oldest) > index) oldest.replaceWith((cards[cards.indexOf(oldest)] = new Card(part)));
-  });
-  for (const card of cards) card.button.classList.toggle("newest", age(card) === 0);
+    else waiting.push(part);
+  }
+  const mayGo = (card) => waiting.length > 0 && !card.isHeld && age(card) > parts.indexOf(waiting[0]);
+  if (leaving && !mayGo(leaving)) leaving = null;
+  if (leaving && performance.now() > leavesAt) {
+    leaving.replaceWith((cards[cards.indexOf(leaving)] = new Card(waiting.shift())));
+    leaving = null;
+  }
+  const oldestFirst = [...cards].sort((a, b) => age(b) - age(a) || a.part.time - b.part.time);
+  if (!leaving) [leaving, leavesAt] = [oldestFirst.find(mayGo), performance.now() + BLANK_MS];
+  for (const card of cards) {
+    card.button.classList.toggle("newest", card === oldestFirst.at(-1));
+    card.button.classList.toggle("leaving", card === leaving);
+  }
 }
