@@ -1,11 +1,13 @@
 """The page in Chromium. test_page_server.py has what needs no browser."""
 
+import contextlib
 import itertools
 import shutil
 import signal
 import socket
 import time
 
+import cv2
 import msgspec
 import numpy as np
 import pytest
@@ -14,7 +16,10 @@ from paging import Line, flat
 from playwright.sync_api import expect, sync_playwright
 from station import request, wait_until
 
+from edge.criteria import CheckCriteria, Criteria
+from edge.daemon.process import spawn
 from edge.demo.simulator import draw_part
+from edge.evidence.layout import Run
 from edge.result import Detection
 from edge.sinks import CameraState
 
@@ -93,7 +98,7 @@ def test_a_real_station_through_a_lost_page_a_freeze_and_a_new_password(start, t
     tab.reload()
     expect(tab.locator("#rejects .name")).to_have_text([str(10**25 + 1)])
     tab.click("#rejects .card")
-    shows(tab, found_verdict="FAIL")
+    shows(tab, found_verdict="FAIL", record="Recipe hash")
     expect(tab.locator("#viewer canvas")).to_be_visible()
     scan(tab, "G1", "PASS")
 
@@ -110,6 +115,36 @@ def test_a_real_station_through_a_lost_page_a_freeze_and_a_new_password(start, t
     with tab.expect_response(lambda reply: "www-authenticate" in reply.headers, timeout=60_000) as challenge:
         frozen.kill()
     assert challenge.value.request.is_navigation_request()
+
+
+def test_a_camera_that_never_started_or_is_killed_is_named(start, tab, tmp_path, good):
+    (tmp_path / "in").mkdir()
+    bind = f"ipc://{tmp_path}/s"
+    camera = f'[cameras.top]\nsource = "folder:in"\nstation = "{bind}"'
+    flags = "--bind", bind, "--metrics", "127.0.0.1:0"
+    station = start(f'deadline_ms = 30000\n[page]\nbind = "127.0.0.1:0"\n{camera}', flags=flags)
+    tab.goto(station.sinks["page"])
+    shows(tab, verdict="NOT INSPECTING", grounds="Camera missing: top", alarms="Camera top")
+    with spawn("edge.cli", ["camera", station.file]) as process, contextlib.ExitStack() as stack:
+        stack.callback(process.kill)
+        shows(tab, state="● READY", cameras="● top")
+        cv2.imwrite(str(tmp_path / "in" / "A-1.png"), good)
+        shows(tab, verdict="PASS", part="A-1")
+    shows(tab, verdict="NOT INSPECTING", grounds="Camera missing: top", alarms="Camera top")
+    shows_no_pass(tab)
+
+
+def test_a_look_up_says_what_decided_and_what_the_store_missed(line, tab):
+    rules = {"screw": {"min_count": 4}, "pit": {"max_count": 0, "min_size": 12}}
+    criteria = Criteria("0123456789ab", (CheckCriteria("bundle", 0.35, rules),))
+    judged = msgspec.structs.replace(part("A", "fail"), number=4, criteria=criteria)
+    line.store.deliver([judged], state(run=Run(1, 4)))
+    tab.goto(line.address)
+    scan(tab, "A", "FAIL")
+    for words in ("0.35", "screw: at least 4", "pit: at most 0, counted from 12 px", criteria.hash):
+        shows(tab, record=words)
+    scan(tab, "B", "NOT FOUND")
+    shows(tab, caution="3 parts went unrecorded in 1 gap")
 
 
 def test_a_scan_shows_its_own_part_wherever_the_focus_is(line, tab):
@@ -212,7 +247,7 @@ def test_a_fail_stands_on_the_line_and_in_an_open_look_up(line, tab):
     shows_no_pass(tab)
 
 
-def test_no_pass_is_shown_while_a_camera_is_missing_or_long_after_the_last_part(line, tab):
+def test_no_pass_is_shown_while_not_inspecting_or_long_after_the_last_part(line, tab):
     line.send(part("A", image=flat(1), detections=(Detection("pit", 0.9, (1, 1, 9, 9)),)))
     tab.goto(line.address)
     shows(tab, verdict="PASS", grounds="Within limits")

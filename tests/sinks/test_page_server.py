@@ -1,4 +1,6 @@
 import base64
+import contextlib
+import time
 
 import cv2
 import numpy as np
@@ -8,6 +10,8 @@ from paging import Line, flat
 
 from edge.config import load_station
 from edge.errors import EdgeError
+from edge.evidence import journal
+from edge.evidence.layout import JOURNAL, Run
 
 STORES = pytest.mark.parametrize("store", [None, {}], ids=["memory", "store"])
 
@@ -80,6 +84,19 @@ def test_the_store_gives_the_rejects_and_pictures_that_the_page_lacks(tmp_path):
         assert [picture(line, card["image"])[0, 0] for card in rejects] == [8, 7, 6, 5, 4, 3]
         another_record = rejects[1]["image"].rpartition("/")[0] + "/1"
         assert line.get(f"/{another_record}")[0] == 404
+
+
+def test_a_fail_that_only_the_journal_holds_stands(tmp_path):
+    failed = part("A", "fail", at=time.time() - 60)
+    with Line(tmp_path, {}) as line:
+        with contextlib.closing(journal.Ring(tmp_path / "evidence" / JOURNAL, create=True)) as ring:
+            ring.resize(1 << 20, allocate=False)
+            entry = journal.Entry(failed.number, failed.time, failed.json, None, False)
+            ring.append(journal.Block(Run(1, failed.number), [entry]))
+        line.send(part("A"))
+        view = line.view()
+        assert [card["verdict"] for card in (view["last"], *view["rejects"])] == ["fail", "fail"]
+        assert verdicts(line.find("A")) == ["fail", "pass"]
 
 
 @STORES

@@ -2,13 +2,13 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from edge.errors import EdgeError
-from edge.evidence.reading import ImageLost
+from edge.evidence.reading import Gap, ImageLost
 from edge.frame import Frame
 from edge.sinks.page.entries import Entry, Key, by_weight, merged
 from edge.sinks.page.history import History
@@ -24,8 +24,8 @@ class Found(NamedTuple):
     entries: list[Entry]
     """The one that stands is first."""
     counts: Counter[str]
-    in_store: bool
-    """Whether the store was searched."""
+    gaps: list[Gap] | None
+    """In the store. None if it was not searched."""
 
 
 class Archive:
@@ -37,6 +37,8 @@ class Archive:
         self._rejects = deque[Entry](maxlen=REJECTS)
         self._stored_rejects: list[Entry] = []
         self._scanned_to = 0
+        self._inherited: list[Entry] | None = None
+        """The rejects that only the journal held when this process first looked."""
 
     def add(self, entries: Sequence[Entry]) -> None:
         with self._lock:
@@ -60,14 +62,19 @@ class Archive:
         if (part_id := latest.part_id) is None:
             return latest
         stored = self._ask(lambda history: history.results_of(part_id, _LIVE_DEPTH))
-        return by_weight(merged([latest, *self._recent_of(part_id, _LIVE_DEPTH)], stored or ()))[0]
+        inherited = _of(part_id, self._inherited or ())[:_LIVE_DEPTH]
+        return by_weight(merged([latest, *inherited, *self._recent_of(part_id, _LIVE_DEPTH)], stored or ()))[0]
 
     def find(self, part_id: str) -> Found:
         """The recent parts count too: the store may have missed them."""
-        answer = self._ask(lambda history: (history.results_of(part_id), history.counts_of(part_id)))
-        stored, stored_counts = answer or ([], {})
+
+        def search(history: History) -> tuple[list[Entry], dict[str, int], list[Gap]]:
+            stored = [*_of(part_id, history.journalled()), *history.results_of(part_id)]
+            return stored, history.counts_of(part_id), history.gaps()
+
+        stored, stored_counts, gaps = self._ask(search) or ([], {}, None)
         entries = by_weight(merged(self._recent_of(part_id, _RECENT), stored))
-        return Found(entries, Counter[str](entry.verdict for entry in entries) | Counter(stored_counts), bool(answer))
+        return Found(entries, Counter[str](entry.verdict for entry in entries) | Counter(stored_counts), gaps)
 
     def ids_like(self, text: str) -> list[str]:
         """Other ids that may have been meant, the nearest first."""
@@ -90,13 +97,17 @@ class Archive:
 
     def _recent_of(self, part_id: str, depth: int) -> list[Entry]:
         with self._lock:
-            kinds = [[entry for entry in kind if entry.part_id == part_id] for kind in self._recent.values()]
+            kinds = [_of(part_id, kind) for kind in self._recent.values()]
         return [entry for kind in kinds for entry in kind[-depth:]]
 
     def _scan(self, history: History) -> None:
         if (last := history.last_record()) < self._scanned_to:  # the store was started afresh
             self._scanned_to = 0
-        self._stored_rejects = [*history.rejects(self._scanned_to, last, REJECTS), *self._stored_rejects][:REJECTS]
+        fresh = history.rejects(self._scanned_to, last, REJECTS)
+        if self._inherited is None:
+            self._inherited = [entry for entry in history.journalled() if entry.verdict != "pass"]
+            fresh = [*self._inherited[:REJECTS], *fresh]
+        self._stored_rejects = merged(fresh, self._stored_rejects)[:REJECTS]
         self._scanned_to = last
 
     def _ask(self, question: Callable[[History], _Answer]) -> _Answer | None:
@@ -108,3 +119,7 @@ class Archive:
                 return question(history)
         except (EdgeError, OSError):
             return None
+
+
+def _of(part_id: str, entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.part_id == part_id]

@@ -9,13 +9,11 @@ from typing import Any
 from edge.sinks import Part, State
 from edge.sinks.page.archive import Archive
 from edge.sinks.page.cards import Cards
-from edge.sinks.page.entries import Entry
+from edge.sinks.page.entries import VISIT_S, Entry
 from edge.sinks.page.gallery import Gallery
 
 _TIMED_PARTS = 1000
 _RATE_S, _SLOW_RATE_S, _ENOUGH_FOR_A_RATE = 5.0, 60.0, 15
-_VISIT_S = 600.0
-"""An id's reject from longer ago may be another part's, or the part may have been reworked since."""
 
 
 class Board:
@@ -71,12 +69,13 @@ class Board:
         standing = self._archive.standing(last) if last.verdict == "pass" else last
         if standing.verdict == last.verdict:
             return self._cards.of(last)
-        if last.time - standing.time < _VISIT_S:
+        if last.time - standing.time < VISIT_S:
             return self._cards.of(standing) | {"overrules": True}
+        # The id may have been another part's, or the part may have been reworked.
         return self._cards.of(last) | {"rejected_at": standing.time}
 
     def _note(self, parts: Sequence[Part]) -> None:
-        entries = [_entry_of(part) for part in parts]
+        entries = [Entry.of_part(part) for part in parts]
         self._archive.add(entries)
         for part, entry in zip(reversed(parts), reversed(entries), strict=True):
             if not part.result.backlog:
@@ -94,8 +93,3 @@ class Board:
         if total - before < _ENOUGH_FOR_A_RATE:
             since, before = self._totals[0]
         return (total - before) / max(now - since, 1.0)
-
-
-def _entry_of(part: Part) -> Entry:
-    part_id = part.result.part_id
-    return Entry((part.number, part.time), None if part_id is None else str(part_id), part.result.verdict, part.json)

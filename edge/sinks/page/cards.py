@@ -3,8 +3,8 @@
 from typing import Any
 
 from edge.result import Result
-from edge.sinks.page.archive import Archive
-from edge.sinks.page.entries import Entry
+from edge.sinks.page.archive import Archive, Found
+from edge.sinks.page.entries import VISIT_S, Entry
 from edge.sinks.page.gallery import Gallery
 
 Card = dict[str, Any]
@@ -26,6 +26,7 @@ class Cards:
             "part_id": entry.part_id,  # as text, because JavaScript would round a long number
             "image": image if has_image else None,
             "no_image": None if has_image else self._why_no_image(entry, result),
+            "criteria": entry.criteria,
             "detections": result.detections[:_BOXES],
             **{name: getattr(result, name) for name in _SHOWN},
         }
@@ -37,7 +38,7 @@ class Cards:
             return self.look_up(text.strip())
         hints = self._archive.ids_like(text)
         caution = None
-        if not found.in_store:
+        if found.gaps is None:
             cause = "The evidence store cannot be read" if self._archive.store else "The station keeps no evidence"
             caution = f"{cause}, so only recent parts were searched."
         return {
@@ -46,6 +47,7 @@ class Cards:
             "counts": found.counts,
             "hints": [hint for hint in hints if not found.entries or hint.casefold() == text.casefold()],
             "caution": caution,
+            "gaps": _gaps_near(found),
         }
 
     def _why_no_image(self, entry: Entry, result: Result) -> str:
@@ -59,3 +61,15 @@ class Cards:
         if entry.record is None:
             return "No picture has reached the evidence store."
         return "No picture: it was deleted to make room, or could not be recorded."
+
+
+def _gaps_near(found: Found) -> dict[str, float] | None:
+    """The store's gaps that could hide a result of this part: any, if it has none."""
+    gaps = found.gaps or []
+    if times := [entry.time for entry in found.entries]:
+        first, last = min(times) - VISIT_S, max(times) + VISIT_S
+        gaps = [gap for gap in gaps if gap.since < last and first < gap.until]
+    if not gaps:
+        return None
+    missing = sum(gap.parts or 0 for gap in gaps)
+    return {"count": len(gaps), "parts": missing, "since": gaps[-1].since, "until": gaps[-1].until}

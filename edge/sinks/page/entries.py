@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 import msgspec
 
+from edge.criteria import Criteria
+from edge.evidence import Record
 from edge.result import Result, Verdict
+from edge.sinks import Part
 
 Key = tuple[int, float]
 """A result's number and time. The number alone comes round again when the station restarts."""
 
+VISIT_S = 600.0
+"""The longest that one part is taken to stay at the station."""
 _decode_result = msgspec.json.Decoder(Result).decode
 
 
@@ -17,10 +22,20 @@ class Entry(NamedTuple):
     key: Key
     part_id: str | None
     verdict: Verdict
-    json: bytes | str
+    json: bytes
+    criteria: Criteria | None
     record: int | None = None
     """Its id in the evidence store."""
     has_stored_image: bool = False
+
+    @classmethod
+    def of_part(cls, part: Part) -> "Entry":
+        return cls((part.number, part.time), _id_of(part.result), part.result.verdict, part.json, part.criteria)
+
+    @classmethod
+    def of_record(cls, record: Record) -> "Entry":
+        key, result = (record.number, record.time), record.result
+        return cls(key, _id_of(result), result.verdict, result.to_json(), record.criteria, record.id, record.has_image)
 
     @property
     def time(self) -> float:
@@ -49,3 +64,7 @@ def by_weight(entries: Sequence[Entry]) -> list[Entry]:
         lifted = result.verdict == "error" and result.camera in retried and result.reason != "id_conflict"
         weighed.append((lifted, ("fail", "error", "pass").index(result.verdict), entry))
     return [entry for *_, entry in sorted(weighed, key=lambda item: item[:2])]
+
+
+def _id_of(result: Result) -> str | None:
+    return None if result.part_id is None else str(result.part_id)

@@ -5,7 +5,6 @@ from edge.evidence.reading import ImageLost
 from edge.frame import Frame
 from edge.sinks.page.entries import Entry, Key
 
-_COLUMNS = "id, number, time, part_id, verdict, result, id IN (SELECT part FROM images)"
 _MOST_RESULTS = 1000
 _MOST_SCANNED = 200_000
 """Records that are read in search of rejects. No index holds the verdict."""
@@ -20,6 +19,10 @@ class History(Store):
         latest = "SELECT id FROM parts WHERE part_id = ? ORDER BY id DESC LIMIT ?"
         order = "verdict != 'fail', verdict != 'error', id DESC"
         return self._entries(f"id IN ({latest}) ORDER BY {order} LIMIT ?", part_id, depth, _MOST_RESULTS)
+
+    def journalled(self) -> list[Entry]:
+        """What the database has yet to take, newest first. On a full disk that is a lot, and slow to read."""
+        return [Entry.of_record(record) for record in reversed(self._journalled()[1])]
 
     def counts_of(self, part_id: str) -> dict[str, int]:
         return dict(self._rows("SELECT verdict, count(*) FROM parts WHERE part_id = ? GROUP BY verdict", part_id))
@@ -51,8 +54,4 @@ class History(Store):
         return [found for (found,) in rows if found.startswith(start)]
 
     def _entries(self, test: str, *values: object) -> list[Entry]:
-        rows = self._rows(f"SELECT {_COLUMNS} FROM parts WHERE {test}", *values)
-        return [
-            Entry((number, time), part_id, verdict, json, record, bool(has_image))
-            for record, number, time, part_id, verdict, json, has_image in rows
-        ]
+        return [Entry.of_record(record) for record in self._records(test, *values)]

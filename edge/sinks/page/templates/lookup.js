@@ -2,7 +2,7 @@
 
 import { ask } from "./ask.js";
 import { view } from "./viewer.js";
-import { $, clock, counted, date, element, grounds, joined, nameOf, put, putList, VERDICTS } from "./words.js";
+import { $, clock, counted, date, element, gapsOf, grounds, joined, nameOf, put, putList, rulesOf, VERDICTS } from "./words.js";
 
 const PATIENCE_MS = 15000, REFRESH_MS = 2000, SHOWN_MS = 60000;
 
@@ -96,7 +96,8 @@ function show() {
   put("found-part", found?.part_id ?? id ?? nameOf(standing));
   put("found-grounds", why);
   put("found-counts", joined(standing && clock(standing.time), total > 1 && `${total} results: ${kinds.filter(Boolean).join(", ")}`));
-  put("caution", [standing?.backlog && "It was judged after the part had left the station.", found?.caution].filter(Boolean).join(" "));
+  const cautions = [standing?.backlog && "It was judged after the part had left the station.", found?.caution, found?.gaps && gapsOf(found.gaps)];
+  put("caution", cautions.filter(Boolean).join(" "));
   put("unlisted", total > parts.length ? `and ${total - parts.length} more` : "");
   putList("hints", found?.hints ?? [], (hint) => element("button", `Did you mean ${hint}?`, { onclick: () => lookUp(hint) }));
   putList("matches", parts.length > 1 ? parts.map((part) => rowOf(part, standing)) : [], buttonOf);
@@ -124,9 +125,10 @@ function buttonOf({ key, tone, outcome, facts }) {
 }
 
 function recordOf(part) {
-  const lines = {
+  const checks = part.criteria?.checks ?? [], lines = {
     Time: date(part.time), Camera: part.camera, Message: part.message, Label: part.label, Score: part.score?.toFixed(3),
-    Recipe: part.recipe, Bundle: part.bundle,
+    Threshold: checks.map((check) => check.threshold).join(", "), Rules: checks.flatMap(rulesOf).join("\n"),
+    Recipe: part.recipe, "Recipe hash": part.criteria?.hash, Bundle: part.bundle,
   };
   return Object.entries(lines).filter(([, value]) => value);
 }

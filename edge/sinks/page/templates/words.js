@@ -51,3 +51,18 @@ export function grounds(part) {
   if (part.verdict === "pass") return part.label ?? (part.detections.length ? "Within limits" : "No defect");
   return part.message ?? part.label ?? "Defect"; // the label alone would make a missing screw read as "screw"
 }
+
+export function rulesOf({ rules = {} }) {
+  return Object.entries(rules).map(([label, { min_count, max_count, min_score, min_size }]) => {
+    const limits = [
+      min_count && `at least ${min_count}`, max_count !== undefined && `at most ${max_count}`,
+      min_score && `counted from score ${min_score}`, min_size && `counted from ${min_size} px`,
+    ];
+    return `${label}: ${limits.filter(Boolean).join(", ") || "no limits of its own"}`;
+  });
+}
+
+export function gapsOf({ count, parts, since, until }) {
+  const loss = parts ? `${counted(parts, "part", "parts")} went unrecorded` : "the station did not stop cleanly";
+  return `A result may be missing: ${loss} in ${counted(count, "gap", "gaps")}, the latest from ${clock(since)} to ${clock(until)}.`;
+}
