@@ -138,6 +138,7 @@ def test_a_look_up_says_what_decided_and_what_the_store_missed(line, tab):
     rules = {"screw": {"min_count": 4}, "pit": {"max_count": 0, "min_size": 12}}
     criteria = Criteria("0123456789ab", (CheckCriteria("bundle", 0.35, rules),))
     judged = msgspec.structs.replace(part("A", "fail"), number=4, criteria=criteria)
+    line.store.deliver([], state(run=Run(1)))
     line.store.deliver([judged], state(run=Run(1, 4)))
     tab.goto(line.address)
     scan(tab, "A", "FAIL")
@@ -185,6 +186,14 @@ def test_a_slow_or_lost_answer_never_leaves_another_parts_pass(line, tab):
     scan(tab, "A-3", "NO ANSWER")
     tab.unroute_all()
     shows(tab, found_verdict="FAIL")
+
+
+def test_a_page_that_was_never_let_in_offers_to_ask_for_the_password(line, tab):
+    tab.route("**/state", lambda route: route.fulfill(status=401))
+    tab.goto(line.address)
+    shows(tab, stale="asks for its password")
+    with tab.expect_event("load"):
+        tab.tap("#sign-in")
 
 
 def test_a_reject_stays_under_the_hand_and_opens_by_mouse_touch_and_keys(line, tab):
@@ -305,6 +314,8 @@ def test_a_large_frame_zooms_to_its_defect_at_full_resolution(line, tab):
     line.send(part("A", "fail", frame, detections=(Detection("pit", 0.9, (1990, 490, 2050, 550)),)))
     tab.goto(line.address)
     tab.click("#rejects .card")
+    shows(tab, zoom="%")
+    whole = int(tab.inner_text("#zoom")[:-1])
     tab.click("#zoom-defect")
     shows(tab, zoom="300%")
     row = "c => [...c.getContext('2d').getImageData(c.width / 2 - 9, c.height / 2, 18, 1).data]"
@@ -329,15 +340,17 @@ def test_a_large_frame_zooms_to_its_defect_at_full_resolution(line, tab):
             fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
 
     for zoom, act in (
-        ("480%", lambda: tab.tap("#zoom-in")),
-        ("300%", lambda: tab.press("#zoom-out", "Space")),
-        ("480%", lambda: tab.keyboard.press("PageUp")),
-        ("300%", lambda: tab.mouse.wheel(0, 200)),
-        ("22%", lambda: tab.click("#zoom-fit")),
-        ("44%", pinch),
+        (480, lambda: tab.tap("#zoom-in")),
+        (300, lambda: tab.press("#zoom-out", "Space")),
+        (480, lambda: tab.keyboard.press("PageUp")),
+        (300, lambda: tab.mouse.wheel(0, 200)),
+        (whole, lambda: tab.click("#zoom-fit")),
+        (2 * whole, pinch),
+        (whole, lambda: tab.keyboard.press("Home")),
+        (2.56 * whole, lambda: tab.dblclick("#viewer")),
     ):
         act()
-        expect(tab.locator("#zoom")).to_have_text(zoom)
+        wait_until(lambda zoom=zoom: abs(int(tab.inner_text("#zoom")[:-1]) - zoom) < 2)
 
 
 def test_labels_do_not_cover_each_other(line, tab):

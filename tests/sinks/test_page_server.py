@@ -110,7 +110,7 @@ def test_an_id_that_is_only_alike_gives_a_hint_and_no_verdict(tmp_path, store):
             text: (ids, []) for text, ids in hints.items()
         }
         assert [verdicts(line.find(text)) for text in (" A-3\t", "100%", "")] == [["pass"], ["pass"], []]
-        assert (line.find("b")["hints"], line.find("A-3")["hints"]) == (["B"], [])
+        assert [card["part_id"] for card in line.find("b")["parts"]] == ["b"]
 
 
 @pytest.mark.parametrize(

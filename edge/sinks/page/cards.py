@@ -36,7 +36,6 @@ class Cards:
         found = self._archive.find(text)
         if not found.entries and text != text.strip():  # a scanner's or a paste's stray space
             return self.look_up(text.strip())
-        hints = self._archive.ids_like(text)
         caution = None
         if found.gaps is None:
             cause = "The evidence store cannot be read" if self._archive.store else "The station keeps no evidence"
@@ -45,7 +44,7 @@ class Cards:
             "part_id": text,
             "parts": [self.of(entry) for entry in found.entries[:_MATCHES]],
             "counts": found.counts,
-            "hints": [hint for hint in hints if not found.entries or hint.casefold() == text.casefold()],
+            "hints": [] if found.entries else self._archive.ids_like(text),
             "caution": caution,
             "gaps": _gaps_near(found),
         }

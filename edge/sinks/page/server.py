@@ -46,7 +46,7 @@ class _Handler(HttpHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         if refusal := self.server.guard.refusal(self.headers):
-            # Challenged, the page's own requests would hang on a prompt that closes when they time out. It reloads.
+            # A prompt raised by the page's own request would close as that timed out, so the page reloads to be asked.
             asks = refusal[0] == HTTPStatus.UNAUTHORIZED and "X-Requested-With" not in self.headers
             self._send_text(*refusal, {"WWW-Authenticate": 'Basic realm="edge", charset="UTF-8"'} if asks else {})
         elif path == "/state":

@@ -2,12 +2,30 @@
 
 import { ask } from "./ask.js";
 import { view } from "./viewer.js";
-import { $, clock, counted, date, element, gapsOf, grounds, joined, nameOf, put, putList, rulesOf, VERDICTS } from "./words.js";
+import {
+  $,
+  clock,
+  counted,
+  date,
+  element,
+  gapsOf,
+  grounds,
+  joined,
+  nameOf,
+  put,
+  putList,
+  rulesOf,
+  VERDICTS,
+} from "./words.js";
 
-const PATIENCE_MS = 15000, REFRESH_MS = 2000, SHOWN_MS = 60000;
+const PATIENCE_MS = 15000,
+  REFRESH_MS = 2000,
+  SHOWN_MS = 60000;
 
 // The open look-up: its `id`, the result that was `pressed`, the one `chosen`, and what was `found`.
-let current = null, station = { ready: false, rejects: 0 }, closing = null;
+let current = null,
+  station = { ready: false, rejects: 0 },
+  closing = null;
 export let opener = null;
 
 export function openPart(part, button) {
@@ -77,7 +95,8 @@ function resultsOf({ id, pressed, found }) {
 }
 
 function headline({ isTyping, failed, found }, standing) {
-  if (standing?.verdict === "pass" && !station.ready) return ["", "Passed earlier", "The station is not inspecting now."];
+  if (standing?.verdict === "pass" && !station.ready)
+    return ["", "Passed earlier", "The station is not inspecting now."];
   if (standing) return [standing.verdict, VERDICTS[standing.verdict], grounds(standing)];
   if (isTyping) return ["", "…", "Press Enter or Find."];
   if (failed) return ["error", "NO ANSWER", "The station did not answer. Trying again…"];
@@ -85,21 +104,37 @@ function headline({ isTyping, failed, found }, standing) {
 }
 
 function show() {
-  const { id, found } = current, parts = resultsOf(current), [standing] = parts;
+  const { id, found } = current,
+    parts = resultsOf(current),
+    [standing] = parts;
   const chosen = parts.find((part) => part.key === current.chosen) ?? standing;
   const [tone, word, why] = headline(current, standing);
-  const { fail = 0, error = 0, pass = 0 } = found?.counts ?? {}, total = fail + error + pass;
-  const kinds = [fail && counted(fail, "fail", "fails"), error && counted(error, "error", "errors"), pass && counted(pass, "pass", "passes")];
+  const { fail = 0, error = 0, pass = 0 } = found?.counts ?? {},
+    total = fail + error + pass;
+  const kinds = [
+    fail && counted(fail, "fail", "fails"),
+    error && counted(error, "error", "errors"),
+    pass && counted(pass, "pass", "passes"),
+  ];
   $("standing").className = tone;
   $("found").classList.toggle("bare", !standing);
   put("found-verdict", word);
   put("found-part", found?.part_id ?? id ?? nameOf(standing));
   put("found-grounds", why);
-  put("found-counts", joined(standing && clock(standing.time), total > 1 && `${total} results: ${kinds.filter(Boolean).join(", ")}`));
-  const cautions = [standing?.backlog && "It was judged after the part had left the station.", found?.caution, found?.gaps && gapsOf(found.gaps)];
+  put(
+    "found-counts",
+    joined(standing && clock(standing.time), total > 1 && `${total} results: ${kinds.filter(Boolean).join(", ")}`),
+  );
+  const cautions = [
+    standing?.backlog && "It was judged after the part had left the station.",
+    found?.caution,
+    found?.gaps && gapsOf(found.gaps),
+  ];
   put("caution", cautions.filter(Boolean).join(" "));
   put("unlisted", total > parts.length ? `and ${total - parts.length} more` : "");
-  putList("hints", found?.hints ?? [], (hint) => element("button", `Did you mean ${hint}?`, { onclick: () => lookUp(hint) }));
+  putList("hints", found?.hints ?? [], (hint) =>
+    element("button", `Did you mean ${hint}?`, { onclick: () => lookUp(hint) }),
+  );
   putList("matches", parts.length > 1 ? parts.map((part) => rowOf(part, standing)) : [], buttonOf);
   for (const button of $("matches").children) button.ariaPressed = button.value === chosen.key;
   putList("record", chosen ? recordOf(chosen) : [], ([name, value]) => [element("dt", name), element("dd", value)]);
@@ -108,8 +143,11 @@ function show() {
 
 // A pass is only ever named in the headline, where it is the whole part's.
 function rowOf(part, standing) {
-  const isPass = part.verdict === "pass", overruled = isPass && standing.verdict !== "pass";
-  const outcome = isPass ? `No defect seen${overruled ? ", overruled" : ""}` : joined(VERDICTS[part.verdict], grounds(part));
+  const isPass = part.verdict === "pass",
+    overruled = isPass && standing.verdict !== "pass";
+  const outcome = isPass
+    ? `No defect seen${overruled ? ", overruled" : ""}`
+    : joined(VERDICTS[part.verdict], grounds(part));
   return { key: part.key, tone: isPass ? "" : part.verdict, outcome, facts: joined(clock(part.time), part.camera) };
 }
 
@@ -125,11 +163,19 @@ function buttonOf({ key, tone, outcome, facts }) {
 }
 
 function recordOf(part) {
-  const checks = part.criteria?.checks ?? [], lines = {
-    Time: date(part.time), Camera: part.camera, Message: part.message, Label: part.label, Score: part.score?.toFixed(3),
-    Threshold: checks.map((check) => check.threshold).join(", "), Rules: checks.flatMap(rulesOf).join("\n"),
-    Recipe: part.recipe, "Recipe hash": part.criteria?.hash, Bundle: part.bundle,
-  };
+  const checks = part.criteria?.checks ?? [],
+    lines = {
+      Time: date(part.time),
+      Camera: part.camera,
+      Message: part.message,
+      Label: part.label,
+      Score: part.score?.toFixed(3),
+      Threshold: checks.map((check) => check.threshold).join(", "),
+      Rules: checks.flatMap(rulesOf).join("\n"),
+      Recipe: part.recipe,
+      "Recipe hash": part.criteria?.hash,
+      Bundle: part.bundle,
+    };
   return Object.entries(lines).filter(([, value]) => value);
 }
 
@@ -147,7 +193,8 @@ function submit(event) {
 
 // A scanner is a keyboard, and cannot choose where the focus is.
 function takeKey(event) {
-  const inField = event.target === $("wanted"), isShortcut = event.metaKey || (event.ctrlKey && !event.getModifierState("AltGraph"));
+  const inField = event.target === $("wanted"),
+    isShortcut = event.metaKey || (event.ctrlKey && !event.getModifierState("AltGraph"));
   if (event.key === "Escape") close();
   else if (inField && event.key === "Tab" && !event.shiftKey && $("wanted").value.trim()) submit(event);
   else if (!inField && !isShortcut && /^(\S|Dead)$/u.test(event.key)) {

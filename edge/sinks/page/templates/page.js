@@ -6,10 +6,14 @@ import { follow, forget } from "./lookup.js";
 import { showRejects } from "./rejects.js";
 import { $, counted, duration, element, figure, joined, put, putList, VERDICTS } from "./words.js";
 
-const POLL_MS = 250, STALE_MS = 3000, PATIENCE_MS = 2500;
+const POLL_MS = 250,
+  STALE_MS = 3000,
+  PATIENCE_MS = 2500;
 const milliseconds = (value) => `${figure(value, value < 10 ? 2 : 0)} ms`;
 
-let freshAt = null, failures = 0, refusal = null;
+let freshAt = null,
+  failures = 0,
+  refusal = null;
 
 function showFigures({ counts, rate_hz, p50_ms, p99_ms, deadline_ms }) {
   const total = counts.pass + counts.fail + counts.error;
@@ -19,22 +23,31 @@ function showFigures({ counts, rate_hz, p50_ms, p99_ms, deadline_ms }) {
   put("rate", rate_hz < 1 ? figure(rate_hz * 60) : figure(rate_hz, rate_hz < 100 ? 1 : 0));
   put("rate-unit", rate_hz < 1 ? "Parts a minute" : "Parts a second");
   put("latency", p99_ms === null ? "–" : milliseconds(p99_ms));
-  $("latency").title = joined(p50_ms !== null && `median ${milliseconds(p50_ms)}`, `limit ${milliseconds(deadline_ms)}`);
+  $("latency").title = joined(
+    p50_ms !== null && `median ${milliseconds(p50_ms)}`,
+    `limit ${milliseconds(deadline_ms)}`,
+  );
 }
 
 function showStation({ title, ready, recipe, loading, model, cameras, alarms }) {
   if (document.title !== title) document.title = title;
   put("title", title);
   put("recipe", joined(recipe && `Recipe ${recipe}`, loading && `loading ${loading}`, model));
-  put("state", !ready ? "■ NOT INSPECTING" : alarms.length ? `▲ READY, ${counted(alarms.length, "ALARM", "ALARMS")}` : "● READY");
+  put(
+    "state",
+    !ready ? "■ NOT INSPECTING" : alarms.length ? `▲ READY, ${counted(alarms.length, "ALARM", "ALARMS")}` : "● READY",
+  );
   document.body.classList.toggle("stopped", !ready);
   document.body.classList.toggle("alarmed", alarms.length > 0);
   putList("alarms", alarms, (words) => element("li", words));
-  putList("cameras", cameras, ({ name, up }) => element("li", up ? `● ${name}` : `✕ ${name} missing`, { className: up ? "" : "absent" }));
+  putList("cameras", cameras, ({ name, up }) =>
+    element("li", up ? `● ${name}` : `✕ ${name} missing`, { className: up ? "" : "absent" }),
+  );
 }
 
 function watch() {
-  const age = performance.now() - freshAt, stale = freshAt === null || age > STALE_MS || failures > 1 || refusal !== null;
+  const age = performance.now() - freshAt,
+    stale = freshAt === null || age > STALE_MS || failures > 1 || refusal !== null;
   if (stale && !document.body.classList.contains("stale")) forget();
   document.body.classList.toggle("stale", stale);
   if (!stale) return;
@@ -46,7 +59,8 @@ function watch() {
 }
 
 async function refresh() {
-  const asked = performance.now(), view = await (await ask("state", PATIENCE_MS)).json();
+  const asked = performance.now(),
+    view = await (await ask("state", PATIENCE_MS)).json();
   if (view.age_s === null) return;
   showStation(view);
   follow(view);
@@ -57,7 +71,8 @@ async function refresh() {
 }
 
 async function poll() {
-  const began = performance.now(), wasRefused = refusal?.status === 401;
+  const began = performance.now(),
+    wasRefused = refusal?.status === 401;
   try {
     if (!document.hidden) await refresh();
     [failures, refusal] = [0, null];

@@ -3,7 +3,9 @@
 import { ask, pause } from "./ask.js";
 import { element } from "./words.js";
 
-const PATIENCE_MS = 20000, RETRY_MS = 1000, BOX_COLOUR = "#ffc233";
+const PATIENCE_MS = 20000,
+  RETRY_MS = 1000,
+  BOX_COLOUR = "#ffc233";
 
 // A bitmap and its scale, or the words to show in its place. It tries until the station answers or `signal` aborts.
 export async function fetchPicture(part, signal, query = "") {
@@ -58,22 +60,38 @@ export class Picture {
   }
 
   draw() {
-    const { clientWidth: width, clientHeight: height } = this.host, { scale, view } = this;
+    const { clientWidth: width, clientHeight: height } = this.host,
+      { scale, view } = this;
     if (!this.#bitmap || !width || !height) return;
-    const within = (centre, side, room) => (room >= side ? side / 2 : Math.min(Math.max(centre, room / 2), side - room / 2));
+    const within = (centre, side, room) =>
+      room >= side ? side / 2 : Math.min(Math.max(centre, room / 2), side - room / 2);
     view.x = within(view.x, this.width, width / scale);
     view.y = within(view.y, this.height, height / scale);
-    const left = width / 2 - view.x * scale, top = height / 2 - view.y * scale;
+    const left = width / 2 - view.x * scale,
+      top = height / 2 - view.y * scale;
     Object.assign(this.#canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     const pen = this.#canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.imageSmoothingQuality = "medium";
     pen.drawImage(this.#bitmap, left, top, this.width * scale, this.height * scale);
-    const size = parseFloat(getComputedStyle(this.host).fontSize), line = size / (this.labelled ? 6 : 10);
+    const size = parseFloat(getComputedStyle(this.host).fontSize),
+      line = size / (this.labelled ? 6 : 10);
     // Around the box, where the line cannot hide a small defect.
-    const outlines = this.boxes.map(({ box: [x1, y1, x2, y2] }) =>
-      new DOMRect(left + x1 * scale - line, top + y1 * scale - line, (x2 - x1) * scale + 2 * line, (y2 - y1) * scale + 2 * line));
-    Object.assign(pen, { lineWidth: line, strokeStyle: BOX_COLOUR, font: `bold ${size}px sans-serif`, textBaseline: "middle" });
+    const outlines = this.boxes.map(
+      ({ box: [x1, y1, x2, y2] }) =>
+        new DOMRect(
+          left + x1 * scale - line,
+          top + y1 * scale - line,
+          (x2 - x1) * scale + 2 * line,
+          (y2 - y1) * scale + 2 * line,
+        ),
+    );
+    Object.assign(pen, {
+      lineWidth: line,
+      strokeStyle: BOX_COLOUR,
+      font: `bold ${size}px sans-serif`,
+      textBaseline: "middle",
+    });
     for (const outline of outlines) pen.strokeRect(outline.x, outline.y, outline.width, outline.height);
     if (this.labelled) drawLabels(pen, this.boxes, outlines, new DOMRect(0, 0, width, height), size);
   }
@@ -83,13 +101,23 @@ const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bott
 
 // The strongest first. One that finds no free place is left out until the picture is zoomed.
 function drawLabels(pen, boxes, outlines, screen, size) {
-  const height = size * 1.4, taken = outlines.filter((outline) => outline.height < 4 * height);
+  const height = size * 1.4,
+    taken = outlines.filter((outline) => outline.height < 4 * height);
   boxes.forEach(({ label, score }, index) => {
-    const outline = outlines[index], text = `${label.slice(0, 32)} ${score.toFixed(2)}`;
+    const outline = outlines[index],
+      text = `${label.slice(0, 32)} ${score.toFixed(2)}`;
     if (!overlap(outline, screen)) return;
-    const width = pen.measureText(text).width + size / 2, gap = pen.lineWidth / 2;
-    const x = Math.max(0, Math.min(outline.left - gap, screen.width - width)), y = Math.max(0, outline.top);
-    const place = [[x, outline.top - height - gap], [x, outline.bottom + gap], [outline.right + gap, y], [outline.left - width - gap, y], [x, y]]
+    const width = pen.measureText(text).width + size / 2,
+      gap = pen.lineWidth / 2;
+    const x = Math.max(0, Math.min(outline.left - gap, screen.width - width)),
+      y = Math.max(0, outline.top);
+    const place = [
+      [x, outline.top - height - gap],
+      [x, outline.bottom + gap],
+      [outline.right + gap, y],
+      [outline.left - width - gap, y],
+      [x, y],
+    ]
       .map(([left, top]) => new DOMRect(left, top, width, height))
       .filter((spot) => spot.left >= 0 && spot.top >= 0 && spot.right <= screen.right && spot.bottom <= screen.bottom)
       .find((spot) => !taken.some((other) => overlap(spot, other)));

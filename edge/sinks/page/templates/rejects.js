@@ -4,10 +4,13 @@ import { opener, openPart } from "./lookup.js";
 import { fetchPicture, Picture } from "./picture.js";
 import { $, clock, grounds, joined, nameOf, VERDICTS } from "./words.js";
 
-const PLACES = 6, TAP_MS = 500, BLANK_MS = 450;
+const PLACES = 6,
+  TAP_MS = 500,
+  BLANK_MS = 450;
 const cards = [];
 // A card goes blank before it is replaced, so that a finger which was already on its way still opens its part.
-let leaving = null, leavesAt = 0;
+let leaving = null,
+  leavesAt = 0;
 // One picture at a time, or they could take every connection that the browser allows and hold up the news.
 let queue = Promise.resolve();
 
@@ -18,7 +21,9 @@ class Card {
   constructor(part) {
     const button = (this.button = $("card").content.firstElementChild.cloneNode(true));
     const texts = {
-      ".outcome": VERDICTS[part.verdict], ".name bdi": nameOf(part), ".grounds": grounds(part),
+      ".outcome": VERDICTS[part.verdict],
+      ".name bdi": nameOf(part),
+      ".grounds": grounds(part),
       ".when": joined(clock(part.time), part.backlog && "judged late"),
     };
     for (const [selector, text] of Object.entries(texts)) button.querySelector(selector).textContent = text;
@@ -36,7 +41,8 @@ class Card {
 
   // The picture may reach the evidence store after the verdict has reached the page.
   update(part) {
-    const isNew = part.image !== this.part?.image, { signal } = this.#fetching;
+    const isNew = part.image !== this.part?.image,
+      { signal } = this.#fetching;
     this.part = part;
     if (!isNew) return;
     queue = queue.then(async () => {

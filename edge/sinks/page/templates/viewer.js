@@ -3,9 +3,15 @@
 import { fetchPicture, Picture } from "./picture.js";
 import { $, figure, put } from "./words.js";
 
-const STEP = 1.6, LARGEST_SCALE = 8, DEFECT_SCALE = 3, KEY_STEP_PX = 60;
-const picture = new Picture($("viewer"), { labelled: true }), pointers = new Map();
-let shown = null, fetching = null, nextBox = 0;
+const STEP = 1.6,
+  LARGEST_SCALE = 8,
+  DEFECT_SCALE = 3,
+  KEY_STEP_PX = 60;
+const picture = new Picture($("viewer"), { labelled: true }),
+  pointers = new Map();
+let shown = null,
+  fetching = null,
+  nextBox = 0;
 
 export async function view(part) {
   if (part && part.key === shown?.key && (picture.isShown || !part.image || part.image === shown.image)) return;
@@ -39,7 +45,8 @@ function move({ factor = 1, about = [0, 0], shift = [0, 0] }) {
 }
 
 function showNextBox() {
-  const [left, top, right, bottom] = picture.boxes[nextBox].box, { clientWidth, clientHeight } = $("viewer");
+  const [left, top, right, bottom] = picture.boxes[nextBox].box,
+    { clientWidth, clientHeight } = $("viewer");
   const scale = Math.min(DEFECT_SCALE, clientWidth / (right - left) / 2, clientHeight / (bottom - top) / 2);
   nextBox = (nextBox + 1) % picture.boxes.length;
   Object.assign(picture.view, { x: (left + right) / 2, y: (top + bottom) / 2 });
@@ -52,19 +59,26 @@ function pointOf(event) {
 }
 
 function drag(event) {
-  const before = pointers.get(event.pointerId), now = pointOf(event);
+  const before = pointers.get(event.pointerId),
+    now = pointOf(event);
   if (!before) return;
   const other = [...pointers.values()].find((point) => point !== before);
   const reach = (point) => Math.hypot(point[0] - other[0], point[1] - other[1]) || 1;
   pointers.set(event.pointerId, now);
-  move(other ? { factor: reach(now) / reach(before), about: other } : { shift: [now[0] - before[0], now[1] - before[1]] });
+  move(
+    other ? { factor: reach(now) / reach(before), about: other } : { shift: [now[0] - before[0], now[1] - before[1]] },
+  );
 }
 
 // No printable key, because those belong to the scanner.
 const KEYS = {
-  PageUp: { factor: STEP }, PageDown: { factor: 1 / STEP }, Home: { factor: 0 },
-  ArrowLeft: { shift: [KEY_STEP_PX, 0] }, ArrowRight: { shift: [-KEY_STEP_PX, 0] },
-  ArrowUp: { shift: [0, KEY_STEP_PX] }, ArrowDown: { shift: [0, -KEY_STEP_PX] },
+  PageUp: { factor: STEP },
+  PageDown: { factor: 1 / STEP },
+  Home: { factor: 0 },
+  ArrowLeft: { shift: [KEY_STEP_PX, 0] },
+  ArrowRight: { shift: [-KEY_STEP_PX, 0] },
+  ArrowUp: { shift: [0, KEY_STEP_PX] },
+  ArrowDown: { shift: [0, -KEY_STEP_PX] },
 };
 
 $("zoom-in").addEventListener("click", () => move(KEYS.PageUp));
@@ -76,14 +90,19 @@ $("found").addEventListener("keydown", (event) => {
   event.preventDefault();
   move(KEYS[event.key]);
 });
-$("viewer").addEventListener("wheel", (event) => {
-  event.preventDefault();
-  move({ factor: STEP ** (-event.deltaY / 200), about: pointOf(event) });
-}, { passive: false });
+$("viewer").addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    move({ factor: STEP ** (-event.deltaY / 200), about: pointOf(event) });
+  },
+  { passive: false },
+);
 $("viewer").addEventListener("dblclick", (event) => move({ factor: STEP ** 2, about: pointOf(event) }));
 $("viewer").addEventListener("pointerdown", (event) => {
   pointers.set(event.pointerId, pointOf(event));
   $("viewer").setPointerCapture(event.pointerId);
 });
 $("viewer").addEventListener("pointermove", drag);
-for (const end of ["pointerup", "pointercancel"]) $("viewer").addEventListener(end, (event) => pointers.delete(event.pointerId));
+for (const end of ["pointerup", "pointercancel"])
+  $("viewer").addEventListener(end, (event) => pointers.delete(event.pointerId));

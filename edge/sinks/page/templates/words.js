@@ -2,10 +2,19 @@
 
 export const VERDICTS = { pass: "✓ PASS", fail: "✕ FAIL", error: "! ERROR" };
 const REASONS = {
-  bad_frame: "Unreadable image", blank_frame: "Blank image", out_of_range: "Unfamiliar image",
-  deadline: "Too late", overload: "Too many parts", not_ready: "Station not ready", worker_fault: "Model failed",
-  non_finite: "No score", missing_frame: "No image arrived", bad_recipe: "Recipe not available",
-  wrong_scene: "Part not in view", torn_frame: "Incomplete image", repeated_frame: "Image of an earlier part",
+  bad_frame: "Unreadable image",
+  blank_frame: "Blank image",
+  out_of_range: "Unfamiliar image",
+  deadline: "Too late",
+  overload: "Too many parts",
+  not_ready: "Station not ready",
+  worker_fault: "Model failed",
+  non_finite: "No score",
+  missing_frame: "No image arrived",
+  bad_recipe: "Recipe not available",
+  wrong_scene: "Part not in view",
+  torn_frame: "Incomplete image",
+  repeated_frame: "Image of an earlier part",
   id_conflict: "Two senders share this id",
 };
 
@@ -55,8 +64,10 @@ export function grounds(part) {
 export function rulesOf({ rules = {} }) {
   return Object.entries(rules).map(([label, { min_count, max_count, min_score, min_size }]) => {
     const limits = [
-      min_count && `at least ${min_count}`, max_count !== undefined && `at most ${max_count}`,
-      min_score && `counted from score ${min_score}`, min_size && `counted from ${min_size} px`,
+      min_count && `at least ${min_count}`,
+      max_count !== undefined && `at most ${max_count}`,
+      min_score && `counted from score ${min_score}`,
+      min_size && `counted from ${min_size} px`,
     ];
     return `${label}: ${limits.filter(Boolean).join(", ") || "no limits of its own"}`;
   });
