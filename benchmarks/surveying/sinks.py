@@ -212,7 +212,8 @@ def _page(session: Session) -> tuple[Status, Line, int]:
     client, count = session.enter_context(Client(status.bind)), math.ceil(2000 * session.length)
     for seq in range(count):
         line.check(client.inspect(line.frame(seq)))
-    wait_until(lambda: b"stored/" in get(f"{status.sinks['page']}find?id={count - 1}"), "the last part is not stored")
+    stored = re.compile(rb'"picture/[^"]*/[1-9]\d*"')  # its address ends with its record, or with 0
+    wait_until(lambda: stored.search(get(f"{status.sinks['page']}find?id={count - 1}")), "the last part is not stored")
     return status, line, count
 
 
@@ -221,7 +222,7 @@ def _over_http(session: Session, what: str) -> Comparison:
     page, extra = status.sinks["page"], list[Turn]()
     if what == "state":
         addresses = [f"{page}state"]
-        require(sum(json.loads(get(addresses[0]))["counts"].values()) == count, "the page has another count")
+        wait_until(lambda: sum(json.loads(get(addresses[0]))["counts"].values()) == count, "the page has another count")
     elif what == "metrics":
         addresses = [_metrics_address(status)]
         require(_metric(status, "edge_parts_total{") == count, "the metrics have another count")
