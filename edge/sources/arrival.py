@@ -18,6 +18,8 @@ class Arrival:
     number: int | None
     is_new: bool
     """Whether nothing has been sent under this name."""
+    is_followed: bool
+    """Whether each write is announced by itself."""
     absent: Moment
     """The newest bytes were not yet there."""
     since: float
@@ -37,6 +39,9 @@ class Arrival:
     missed: list[float] = field(default_factory=list)
     """For each picture that was overwritten unread, the earliest that it can have been taken."""
     _closes: list[float] = field(default_factory=list)
+    _truncations: list[float] = field(default_factory=list)
+    """The closes that came after more than one write. Emptying a file counts as one, and a piece needs no more."""
+    _writes_at_close: int = 0
     _sample: tuple[int, bytes] | None = None
     """Some bytes that an earlier look found, and where."""
 
@@ -44,13 +49,15 @@ class Arrival:
         if change.kind in ("created", "arrived"):  # another file has taken the name
             self.missed += [self.since] if self._sample else self._pictures(now)
             self._closes, self._sample, self.since = [], None, now
-            self.is_writing = self.is_closed = False
+            self.is_writing = self.is_closed = self.is_followed = False
         elif change.kind == "written":
             if not (self.is_writing or self._closes or self._sample):
                 self.since = now
             self.is_writing, self.is_closed = True, False
         if change.kind in ("closed", "arrived"):
             self._closes += [change.absent.at] if self.is_writing or change.kind == "arrived" else []
+            self._truncations += [change.absent.at] if self.writes > self._writes_at_close + 1 else []
+            self._writes_at_close = self.writes
             self.was_written |= self.is_writing
             self.is_writing, self.is_closed = False, True
         if change.kind in ("created", "arrived", "written"):
@@ -60,14 +67,15 @@ class Arrival:
     def see(self, data: bytes, is_whole: bool | None, now: float, written: int | None = None) -> None:
         """A writer closes a file after each picture, or after each piece. Only the bytes tell which."""
         if self._sample and not data.startswith(self._sample[1], self._sample[0]):
-            self._miss([self.since, *self._closes[:-1]])
+            self._miss([self.since, *self._pictures(now)[:-1]])
         elif not self._sample and is_whole is not False:
             self._miss(self._pictures(now)[:-1])
         if written is None:  # from the middle, since a header is often corrected at the end
             middle = len(data.rstrip(b"\0")) // 2
             written = middle if middle > _HEADER_BYTES else 0
         start = max(0, written - _SAMPLE_BYTES)
-        self._closes, self._sample = [], (start, data[start:written]) if written else None
+        self._closes, self._truncations = [], []
+        self._sample = (start, data[start:written]) if written else None
 
     def see_open(self, now: float) -> None:
         """A writer that opens its file again at once would otherwise never be heard of."""
@@ -78,8 +86,8 @@ class Arrival:
             and now - self._closes[0] > _NEVER_CLOSED_S
             and not (is_one_part or self._sample)
         ):
-            self._miss(self._closes)
-            self._closes = []
+            self._miss(self._pictures(now))
+            self._closes, self._truncations = [], []
 
     def _miss(self, pictures: list[float]) -> None:
         if pictures:
@@ -88,5 +96,7 @@ class Arrival:
 
     def _pictures(self, now: float) -> list[float]:
         """Of the closes that we did not look between. In doubt each is a picture, so that none goes unreported."""
+        if self.is_followed and self._truncations:
+            return self._truncations
         is_brief = not self._closes or now - self._closes[0] < _ONE_WRITE_S
         return self._closes[:1] if self.is_new and (self.number is not None or is_brief) else self._closes

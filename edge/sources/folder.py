@@ -97,11 +97,10 @@ class Folder(Source):
             return
         taken = min(self._inbox.taken(arrival) + waited_s, self._first_taken(arrival, entry))
         self._ledger.enter(entry)
-        self._inbox.keep(arrival.name, data if isinstance(data, bytes) else b"")
-        if not arrival.is_new and arrival.order:
-            sleep(max(0.0, arrival.changed_at + GRACE_S - monotonic()))
-            if self._inbox.has_changed(arrival):
-                taken = min(taken, self._inbox.taken(arrival) + waited_s)
+        self._inbox.keep(arrival, data if isinstance(data, bytes) else b"")
+        sleep(max(0.0, arrival.changed_at + GRACE_S - monotonic()) if arrival.order else 0)
+        if self._inbox.has_changed(arrival) and arrival.version:  # a copy is given its old time last
+            taken = min(taken, self._inbox.taken(arrival) + waited_s)
         self._explain_age(arrival, taken)
         frame = Frame(data, self.camera.pixel_format) if isinstance(data, bytes) else data
         capture = self._capture(frame, arrival.name, taken)

@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import PurePath
-from time import monotonic
+from time import monotonic, thread_time
 
 from edge.config.cameras import Camera
 from edge.sources.arrival import Arrival
@@ -32,6 +32,7 @@ class Inbox:
         self.latest: dict[str, bytes] = {}
         """The last few files that were sent, whose names are the likeliest to be used again."""
         self._camera, self._watcher, self._ledger, self._deadline_s = camera, watcher, ledger, deadline_s
+        self._followed: dict[str, int] = {}
         self._waiting: dict[str, Arrival] = {}
         self._timers: list[tuple[float, int, Arrival]] = []
         self._live: _Queue = []
@@ -87,9 +88,15 @@ class Inbox:
         arrival.turn = 0
         del self._waiting[arrival.name]
 
-    def keep(self, name: str, data: bytes) -> None:
-        self.latest.pop(name, None)
-        self.latest = dict([*self.latest.items(), (name, data)][-_LATEST_FILES:])
+    def keep(self, arrival: Arrival, data: bytes) -> None:
+        self.latest.pop(arrival.name, None)
+        self.latest[arrival.name] = data
+        if (arrival.number is None or not arrival.is_new) and (watch := self._watcher.follow(arrival.name)):
+            self._followed[arrival.name] = watch
+        for name in list(self.latest)[:-_LATEST_FILES]:
+            del self.latest[name]
+            if watch := self._followed.pop(name, None):
+                self._watcher.unfollow(watch)
 
     def has_changed(self, arrival: Arrival) -> bool:
         return self._note(arrival, self._watcher.version(arrival.name))
@@ -108,20 +115,21 @@ class Inbox:
 
     def _hear(self, change: Change) -> None:
         now = monotonic()
-        arrival = self._waiting.get(change.name) or self._expect(change.name, change.absent)
+        arrival = self._waiting.get(change.name) or self._expect(change.name, change.absent, now)
+        is_first = arrival.is_new and not (arrival.was_written or arrival.missed)
         arrival.hear(change, now)
         arrival.order = next(self._turns)
         if change.kind == "written":
             self.look_again(arrival, now + self._camera.settle_ms / 1000)
-        elif arrival.is_new:
+        elif is_first:
             self._live_expected_until = now + GRACE_S
             self.look_again(arrival, now + GRACE_S)
         else:  # the next picture may overwrite it
             self.look_again(arrival, now)
 
-    def _expect(self, name: str, absent: Moment) -> Arrival:
-        now = monotonic()
-        self._waiting[name] = Arrival(name, self.number_in(name), not self._ledger.entry(name), absent, now, now)
+    def _expect(self, name: str, absent: Moment, now: float) -> Arrival:
+        is_new, is_followed = not self._ledger.entry(name), name in self._followed
+        self._waiting[name] = Arrival(name, self.number_in(name), is_new, is_followed, absent, now, now)
         return self._waiting[name]
 
     def _rename(self, old: str, new: str) -> None:
@@ -140,24 +148,25 @@ class Inbox:
 
     def _sweep(self) -> Iterator[bool]:
         self._watcher.overflowed = False
-        began, spent_s, resumed, is_filled = Moment.now(), 0.0, monotonic(), False
+        began, spent_s, resumed, is_filled = Moment.now(), 0.0, thread_time(), False
         for is_filled in self._walk("", self._swept):
-            spent_s += monotonic() - resumed
+            spent_s += thread_time() - resumed
             yield is_filled
-            resumed = monotonic()
-        spent_s += monotonic() - resumed
+            resumed = thread_time()
+        spent_s += thread_time() - resumed
         if is_filled:
             self._ledger.forget_removed()
         every_s = _SWEEP_EVERY_S if self._watcher.is_local else _SHARE_SWEEP_EVERY_S
-        self._swept, self._sweep_at = began, monotonic() + max(every_s, spent_s / _SWEEP_SHARE)
+        self._swept, self._sweep_at = began, monotonic() + max(every_s, spent_s / _SWEEP_SHARE, monotonic() - began.at)
 
     def _walk(self, top: str, absent: Moment) -> Iterator[bool]:
-        for count, (name, version) in enumerate(self._watcher.walk(top)):
+        count, found_at = 0, monotonic()  # one time for a whole step, so that its files settle together
+        for count, (name, version) in enumerate(self._watcher.walk(top), 1):
             if not (arrival := self._waiting.get(name)):
                 entry = self._ledger.entry(name)
                 # Where no time is finer than a second, only the bytes show that a picture was overwritten.
                 if not (entry and entry.is_for(version)) or (name in self.latest and is_coarse(version.stamped)):
-                    arrival = self._expect(name, absent)
+                    arrival = self._expect(name, absent, found_at)
                     arrival.version = version
                     self._queue(arrival)
             elif not arrival.order and self._note(arrival, version):
@@ -165,6 +174,8 @@ class Inbox:
                 self._queue(arrival)
             if count % _WALK_STEP == 0:
                 yield True
+                found_at = monotonic()
+        yield count > 0
 
     def _note(self, arrival: Arrival, version: Version | None) -> bool:
         before, arrival.version = arrival.version, version

@@ -138,6 +138,16 @@ class Watcher:
             return self._holes and os.lseek(descriptor, 0, os.SEEK_HOLE) < os.fstat(descriptor).st_size
         return False
 
+    def follow(self, name: str) -> int | None:
+        """From now on, each write to this file is a change. The kernel merges only like events in a row."""
+        with contextlib.suppress(OSError):
+            return int(self._inotify.add_watch(self._folder / name, flags.MODIFY))
+        return None
+
+    def unfollow(self, watch: int) -> None:
+        with contextlib.suppress(OSError):  # it went with its file
+            self._inotify.rm_watch(watch)
+
     def close(self) -> None:
         self._inotify.close()
 

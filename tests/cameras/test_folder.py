@@ -389,11 +389,21 @@ def test_a_file_that_is_closed_between_its_pieces_gives_one_whole_capture(watch,
 
 
 def test_pieces_that_were_written_unseen_are_one_part(watch, inbox):
+    def write(seed, name):
+        for start in range(0, len(picture(seed)), 8192):
+            with (inbox / name).open("ab" if start else "wb") as file:
+                file.write(picture(seed)[start : start + 8192])
+
     with watch() as source:
-        for start in range(0, len(picture(0)), 8192):
-            with (inbox / "1.bmp").open("ab") as file:
-                file.write(picture(0)[start : start + 8192])
-        assert [capture.frame.pixels for capture in rest(source)] == [picture(0)]
+        save(inbox / "latest.bmp", 9)
+        take(source)
+        for seed, name in enumerate(("latest.bmp", "1.bmp")):
+            write(seed, name)
+            assert take(source).frame.pixels == picture(seed)
+        write(2, "latest.bmp")
+        write(3, "latest.bmp")
+        missed, last = rest(source)
+    assert ("overwritten" in missed.frame, last.frame.pixels) == (True, picture(3))
 
 
 def test_a_file_that_is_overwritten_in_place_is_not_taken_half_new(watch, inbox):
