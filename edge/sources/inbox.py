@@ -81,8 +81,9 @@ class Inbox:
         return None if self._walks or monotonic() < self._live_expected_until else self._pop(self._backlog)
 
     def look_again(self, arrival: Arrival, due: float) -> None:
-        arrival.turn = next(self._turns)
-        heapq.heappush(self._timers, (due, arrival.turn, arrival))
+        if self._waiting.get(arrival.name) is arrival:  # else another file was renamed over it
+            arrival.turn = next(self._turns)
+            heapq.heappush(self._timers, (due, arrival.turn, arrival))
 
     def remove(self, arrival: Arrival) -> None:
         arrival.turn = 0
@@ -143,7 +144,7 @@ class Inbox:
             arrival.number = self.number_in(arrival.name)
             if replaced := self._waiting.get(arrival.name):
                 replaced.hear(Change("arrived", replaced.name, replaced.absent), monotonic())
-                replaced.turn, arrival.missed = 0, replaced.missed + arrival.missed
+                replaced.turn, replaced.missed, arrival.missed = 0, [], replaced.missed + arrival.missed
             self._waiting[arrival.name] = arrival
 
     def _sweep(self) -> Iterator[bool]:
@@ -175,7 +176,8 @@ class Inbox:
             if count % _WALK_STEP == 0:
                 yield True
                 found_at = monotonic()
-        yield count > 0
+        if count:
+            yield True
 
     def _note(self, arrival: Arrival, version: Version | None) -> bool:
         before, arrival.version = arrival.version, version

@@ -152,6 +152,8 @@ class Watcher:
         self._inotify.close()
 
     def _watch(self, prefix: str) -> None:
+        if not prefix:  # another folder may have taken the name
+            self._prefixes = {wd: path for wd, path in self._prefixes.items() if path}
         with contextlib.suppress(OSError):  # past the system's limit of watches, walks still find the files
             self._prefixes[self._inotify.add_watch(self._folder / prefix, _EVENTS)] = prefix
 

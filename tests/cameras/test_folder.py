@@ -190,9 +190,11 @@ def test_files_of_one_time_go_by_name(watch, inbox):
 def test_a_file_that_no_event_announces_is_found(watch, inbox, monkeypatch):
     monkeypatch.setattr(watcher, "_EVENTS", watcher.flags.DELETE_SELF)  # as on a network share
     with watch() as source:
+        source._watcher.is_local = source._watcher._leases = False
         assert not take(source, 0.05)
         (inbox / "a.png").write_bytes(b"1")
-        assert take(source).name == "a.png"
+        capture = take(source)
+    assert (capture.name, is_backlog(capture)) == ("a.png", False)
 
 
 def test_after_a_crash_a_file_in_doubt_is_reported_and_a_withdrawn_one_is_sent(watch, inbox):
@@ -470,6 +472,15 @@ def test_a_renamed_file_or_folder_is_no_new_part(watch, inbox, while_watched):
         rename()
     with watch() as source:
         assert not rest(source)
+
+
+def test_a_draft_that_is_renamed_over_an_unread_picture_reports_it(watch, inbox):
+    with watch() as source:
+        for seed in (0, 1):
+            save(inbox / "draft.png", seed)
+            (inbox / "draft.png").replace(inbox / "latest.png")
+        missed, last = rest(source)
+    assert ("overwritten" in missed.frame, last.frame.pixels) == (True, picture(1, ".png"))
 
 
 def test_a_list_of_format_1_still_holds(watch, inbox):
