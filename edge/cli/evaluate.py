@@ -40,7 +40,7 @@ def evaluate(
 ) -> None:
     """Count right and wrong verdicts on labelled images.
 
-    DATASET has a folder per class, or the DAGM, YOLO or Pascal VOC layout.
+    DATASET has a folder per class, masks, or the DAGM, YOLO or Pascal VOC layout.
     """
     import msgspec
 

@@ -145,6 +145,11 @@ CASES = {
     "image: endless scans": (lambda path: place(path, jpeg_of_many_scans()), "over 100 scans"),
     "image: 144 MP tiles": (tiff(tags={259: 5, 322: 12_000, 323: 12_000, 324: 8, 325: 256}), "tiles are over the"),
     "image: 1 GP tiles": (tiff(tags={259: 5, 322: 32_000, 323: 32_000, 324: 8, 325: 256}), "100 megapixels"),
+    "image: 4 GB of channels": (tiff(tags={256: 8000, 257: 8000, 259: 8, 277: 64}), "unpacks to over 1 GB"),
+    "image: endless chunks": (
+        lambda path: place(path, encoded("PNG")[:33] + b"\0\0\0\0noTe\0\0\0\0" * 600_000),
+        "over 500,000 chunks",
+    ),
     "image: 50,000 pages": (lambda path: place(path, tiff(50_000)), "several pages"),
     "image: 5 GB": (sparse(5 << 30), "5120 MB; the limit is 1024 MB"),
     "image: a pipe": (endless, "a pipe or a device"),
@@ -223,9 +228,8 @@ def test_the_caps_bite(outcomes):
     assert [outcomes[name] for name in CONTROLS] == list(CONTROLS)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
-def test_a_file_of_65_megapixels_is_read(kind):
-
-    PIL.Image.fromarray(np.full((7000, 9344), 200, np.uint8)).save(file := io.BytesIO(), kind)
+@pytest.mark.parametrize(("kind", "options"), [("JPEG", {}), ("TIFF", {}), ("TIFF", {"compression": "packbits"})])
+def test_a_file_of_65_megapixels_is_read(kind, options):
+    PIL.Image.fromarray(np.full((7000, 9344), 200, np.uint8)).save(file := io.BytesIO(), kind, **options)
     image = decode(file.getbuffer())
     assert (image.shape, image[-1, -1]) == ((7000, 9344), 200)

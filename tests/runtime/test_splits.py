@@ -1,7 +1,7 @@
 """No training image gets into an evaluation."""
 
 import pytest
-from labelled import LINE, XML, write
+from labelled import LINE, MASK, XML, write
 
 from edge.errors import EdgeError
 from edge.evaluation.layouts import read_dataset
@@ -30,6 +30,14 @@ APART = {
         f"{kind}/{name}.jpg" for kind in ("ok", "cut") for name in ("train/seen", "test/held")
     ],
     "splits below images/": ("images/train/ok/seen.jpg", "images/val/ok/held.jpg"),
+    "lists of images with their classes": (
+        *(f"{kind}/{name}.jpg" for kind in ("ok", "cut") for name in ("seen", "held")),
+        {"train.txt": "ok/seen.jpg 0\ncut/seen.jpg 1", "test.txt": "ok/held.jpg 0\ncut/held.jpg 1"},
+    ),
+    "lists for masks alone": (
+        *VOC[:2],
+        {"masks/seen.png": MASK, "masks/held.png": MASK, "train.txt": "seen", "val.txt": "held"},
+    ),
     "longer names": ("train_images/ok/seen.jpg", "test_images/ok/held.jpg"),
     "voc's lists overlap": (*VOC, {"ImageSets/Main/train.txt": "seen", "ImageSets/Main/test.txt": "seen\nheld"}),
     "voc's other lists": (*VOC, {"ImageSets/Segmentation/train.txt": "seen", "ImageSets/Segmentation/val.txt": "held"}),

@@ -9,7 +9,7 @@ from edge.evaluation.layouts.labelling import Labelling, labelled
 from edge.evaluation.layouts.mask_pixels import drawing_for
 from edge.evaluation.layouts.masks import Masks
 from edge.evaluation.layouts.notices import warn_of
-from edge.evaluation.layouts.splits import of_split
+from edge.evaluation.layouts.splits import chosen_from
 from edge.evaluation.layouts.turns import Stored
 from edge.imaging.files import is_image_name
 
@@ -21,7 +21,7 @@ def read(root: Path, split: Split, masks: Masks, labelling: Labelling) -> list[L
         inner = split_folder(part / name, split)
         part, classes = (inner, found) if (found := _classes(inner, masks)) else (part, classes)
     loose = [path for path in entries(part) if is_image_name(path) and path not in masks]
-    images = of_split([*loose, *(path for paths in classes.values() for path in paths)], part, split)
+    images = chosen_from([*loose, *(path for paths in classes.values() for path in paths)], part, root, split)
     if not labelling.sorts(list(classes)) and any(map(masks.of, images)):
         return _by_masks(images, masks, labelling)
     if not classes:

@@ -12,20 +12,6 @@ from edge.imaging.files import is_image_name
 _LISTS = {"train": ("train.txt", "trainval.txt"), "test": ("test.txt", "val.txt", "valid.txt")}
 
 
-def of_split(images: Sequence[Path], folder: Path, split: Split) -> list[Path]:
-    """For splits that lie further down, as in CLASS/train/. An image in none of them stays."""
-    parents = {path.parent for path in images}
-    splits = {
-        parent: next(filter(None, map(split_name, reversed(parent.relative_to(folder).parts))), None)
-        for parent in parents
-    }
-    chosen = next((name for name in SPLIT_NAMES[split] if name in splits.values()), None)
-    kept = [path for path in images if splits[path.parent] in (None, chosen)]
-    if images and not kept:
-        raise EdgeError(f"{folder} has no {split} folder; to use {images[0].parent}, name that folder")
-    return kept
-
-
 def kept_apart(splits: Mapping[Split, Collection[Path]], split: Split, source: Path) -> list[Path]:
     """The images of one split, where `source` may list some for both.
 
@@ -44,15 +30,31 @@ def kept_apart(splits: Mapping[Split, Collection[Path]], split: Split, source: P
     return [path for path in splits[split] if real[path] not in shared]
 
 
-def chosen_from(images: Sequence[Path], folder: Path, root: Path, split: Split, *sets: Path | None) -> list[Path]:
-    """By lists such as train.txt and val.txt, which have a name on each line, or else by their folders.
+def chosen_from(images: Sequence[Path], folder: Path, root: Path, split: Split) -> list[Path]:
+    """Of the images in `folder`: by lists such as train.txt and val.txt, or else by their own folders.
 
-    The lists are in the first of `sets` that has any. In `root` they count as a pair, where no folder is the split.
+    The lists are in VOC's ImageSets/, or a pair of them is at the top. A `folder` that is a split needs none.
     """
-    lists = next(filter(None, map(_lists_in, sets)), {})
-    if not lists and len(_lists_in(root)) == len(_LISTS) and not any(map(split_name, folder.relative_to(root).parts)):
-        lists = _lists_in(root)
-    return _listed(lists, images, split) if lists else of_split(images, folder, split)
+    sets, at_top = child(root, "imagesets"), _lists_in(root)
+    found = [*map(_lists_in, (child(sets, "main"), sets, child(sets, "segmentation")))]
+    lists = next(filter(None, found), at_top if len(at_top) == len(_LISTS) else None)
+    if not lists or any(map(split_name, folder.relative_to(root).parts)):
+        return _of_split(images, folder, split)
+    return _listed(lists, images, split)
+
+
+def _of_split(images: Sequence[Path], folder: Path, split: Split) -> list[Path]:
+    """For splits that lie further down, as in CLASS/train/. An image in none of them stays."""
+    parents = {path.parent for path in images}
+    splits = {
+        parent: next(filter(None, map(split_name, reversed(parent.relative_to(folder).parts))), None)
+        for parent in parents
+    }
+    chosen = next((name for name in SPLIT_NAMES[split] if name in splits.values()), None)
+    kept = [path for path in images if splits[path.parent] in (None, chosen)]
+    if images and not kept:
+        raise EdgeError(f"{folder} has no {split} folder; to use {images[0].parent}, name that folder")
+    return kept
 
 
 def _lists_in(folder: Path | None) -> dict[Split, Path]:
@@ -83,7 +85,8 @@ def _named(listing: Path, by_stem: Mapping[str, list[Path]]) -> dict[tuple[int, 
     """The images that each line can mean. Its folder settles which, where several have the name."""
     named = {}
     for number, line in numbered_lines(listing):
-        written = Path(line.replace("\\", "/"))
+        first = line.split()[0]  # its class or its label file may follow
+        written = Path((first if is_image_name(Path(first)) else line).replace("\\", "/"))
         stem = (written.stem if is_image_name(written) else written.name).lower()
         found = by_stem.get(stem, [])
         named[number, stem] = [path for path in found if path.parent.name == written.parent.name] or found

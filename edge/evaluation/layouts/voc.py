@@ -38,9 +38,7 @@ def read(root: Path, split: Split, masks: Masks, labelling: Labelling) -> list[L
     if not any(map(_is_annotation, files_under(beside(root, _FOLDERS) or root, ".xml"))):
         return []
     folder = images_folder(root, split)
-    sets = child(root, "imagesets")
-    places = child(sets, "main"), sets, child(sets, "segmentation")
-    images = chosen_from(masks.images_under(folder), folder, root, split, *places)
+    images = chosen_from(masks.images_under(folder), folder, root, split)
     annotations = beside(folder, _FOLDERS) or child(folder, *_FOLDERS) or folder
     files = pair_up(images, folder, annotations, ".xml")
     if not any(files.values()):

@@ -48,8 +48,8 @@ def unless_opaque(alpha: NDArray[Any], opaque: float) -> NDArray[Any] | None:
 
 def widened(values: NDArray[Any], bits: int) -> NDArray[np.uint8]:
     """Values of up to 8 bits, spread over 0 to 255."""
-    levels: NDArray[np.uint8] = np.linspace(0, 255, 1 << bits).round().astype(np.uint8)[values]
-    return levels
+    levels = np.resize(np.linspace(0, 255, 1 << bits).round().astype(np.uint8), 256)
+    return np.asarray(cv2.LUT(values.reshape(len(values), -1), levels)).reshape(values.shape)
 
 
 def unpack_bits(rows: NDArray[np.uint8], bits: int, count: int) -> NDArray[Any]:
@@ -66,7 +66,12 @@ def painted(indices: NDArray[Any], palette: NDArray[np.uint8]) -> NDArray[np.uin
     if len(palette) < 1 << 8 * indices.itemsize and indices.max() >= len(palette):
         raise ValueError("a pixel's colour is not in the palette")
     colours = palette[:, 0] if (palette == palette[:, :1]).all() else palette
-    return indices if np.array_equal(colours, np.arange(len(colours), dtype=np.uint8)) else colours.take(indices, 0)
+    if indices.itemsize > 1:
+        return colours.take(indices, 0)
+    if np.array_equal(colours, np.arange(len(colours))):
+        return indices
+    table = np.resize(colours, (256, 1, *colours.shape[1:]))
+    return np.asarray(cv2.LUT(indices, table) if colours.ndim == 1 else cv2.applyColorMap(indices, table))
 
 
 def read_by_opencv(data: bytes | memoryview, height: int, width: int) -> Raster:

@@ -71,6 +71,8 @@ class Samples:
             unsupported("TIFF", f"{self.bits} bits a channel")
         if self.compression == JPEG and (self.bits != 8 or self.count // self._planes not in (1, 3, 4)):
             unsupported("TIFF", f"JPEG compression of {self.count} channel(s) of {self.bits} bits")
+        if self.compression in FAX and self.bits * self.count > 1:
+            unsupported("TIFF", "fax compression of more than one bit a pixel")
         return np.dtype(f"{kind}{(self.bits + 7) // 8}")
 
     def _supported_block(self) -> tuple[int, ...]:
@@ -98,14 +100,14 @@ class Samples:
 
     def _pieces(self) -> list[memoryview]:
         """As they are stored, plane after plane."""
-        if self._planes * self._rows * self._row_bytes > GIGABYTE:
-            raise FrameError("the TIFF unpacks to over 1 GB, which is the limit")
         tags, count = self._tags, self._planes * self._grid[0] * self._grid[1]
         starts = (tags.all(Tag.TILE_OFFSETS) or tags.all(Tag.STRIP_OFFSETS))[:count]
         lengths = (tags.all(Tag.TILE_BYTES) or tags.all(Tag.STRIP_BYTES))[:count]
         if self.compression == PLAIN and (not lengths or lengths == (0,)):  # some programs do not count them
             lengths = (self._down * self._row_bytes,) * len(starts)
         pieces = [tags.data[start : start + length] for start, length in zip(starts, lengths, strict=False) if start]
+        if max(self._planes * self._rows * self._row_bytes, sum(map(len, pieces))) > GIGABYTE:  # they may overlap
+            raise FrameError("the TIFF unpacks to over 1 GB, which is the limit")
         if len(pieces) < count or not all(map(len, pieces)):
             raise ValueError("some of the TIFF's strips or tiles were never written")
         if self.compression != PLAIN and tuple(map(len, pieces)) != lengths:
