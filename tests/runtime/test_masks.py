@@ -74,6 +74,12 @@ def test_any_name_and_place(tmp_path, place, caplog):
     assert (summary(items), len(items), caplog.text) == (FOUND, 2, "")
 
 
+def test_jpeg_masks_with_no_telling_name(tmp_path):
+    masks = {"Masken/bad.jpg": saved(MASK, "JPEG", quality=95), "Masken/fine.jpg": saved(EMPTY, "JPEG")}
+    items = read_dataset(write(tmp_path, "ok/fine.jpg", "cut/bad.jpg", masks), "test")
+    assert (summary(items), len(items)) == (FOUND, 2)
+
+
 def test_a_folder_of_masks_for_each_image(tmp_path):
     left, right = MASK * (np.arange(80) < 30), MASK * (np.arange(80) >= 50)
     masks = {"ground_truth/cut/000/000.png": MASK, "ground_truth/cut/001/000.png": left}
@@ -139,9 +145,11 @@ def test_a_mask_that_is_not_used_is_named(tmp_path, caplog, files, warning):
 
 def test_frames_that_only_resemble_masks_are_judged(tmp_path, caplog):
     dark_field = MASK // 255 * IMAGE[..., 0] * (np.arange(80) < 24) + IMAGE[..., 1] % 5
-    backlit = write(tmp_path / "backlit", {"ok/0.png": MASK, "cut/0.png": ~MASK})
+    backlit = write(
+        tmp_path / "backlit", {f"ok/{n}.png": MASK for n in range(4)}, {"cut/0.png": ~MASK, "cut/1.png": b""}
+    )
     mixed = write(tmp_path / "mixed", "cut/0.png", "ok/1.png", {"ok/0.png": EMPTY, "cut/1.png": dark_field})
-    assert ([len(read_dataset(folder, "test")) for folder in (backlit, mixed)], caplog.text) == ([2, 4], "")
+    assert ([len(read_dataset(folder, "test")) for folder in (backlit, mixed)], caplog.text) == ([6, 4], "")
 
 
 SMALL = np.pad(np.full((10, 20), 255, np.uint8), ((0, 30), (10, 50)))

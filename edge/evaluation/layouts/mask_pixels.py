@@ -89,8 +89,17 @@ def look_of(path: Path) -> Look:
         ground = _border_colour(values)
         stark = not ground.any() or (ground == (np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1)).all()
         return Look.DRAWING if stark and not _is_uniform(values) else Look.PLAIN
+    if lossy and _has_two_tones(levels):
+        return Look.DRAWING
     pure = values.dtype == np.uint8 and ((levels < _JPEG_RIPPLE) | (~levels < _JPEG_RIPPLE)).mean() >= _LEAST_PURE_SHARE
     return Look.STARK if flat or pure or (found[0] == 0 and len(found) <= _MOST_LEVELS) else Look.PHOTOGRAPH
+
+
+def _has_two_tones(levels: NDArray[np.uint8]) -> bool:
+    """A lens leaves grays between black and white, and a JPEG of a drawing hardly any."""
+    dark, gray, light = np.histogram(levels, (0, 2 * _JPEG_RINGING, 256 - 2 * _JPEG_RINGING, 256))[0]
+    rippled = np.count_nonzero((levels >= _JPEG_RIPPLE) & (~levels >= _JPEG_RIPPLE))
+    return bool(100 * gray < min(dark, light) and rippled <= (1 - _LEAST_PURE_SHARE) * levels.size)
 
 
 def _layer(path: Path) -> _Layer:

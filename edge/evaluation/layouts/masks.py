@@ -17,6 +17,8 @@ from edge.evaluation.layouts.turns import Stored, warn_of_turns
 from edge.imaging.files import images_under
 
 _OTHER_FORMATS = (".npy", ".npz", ".mat", ".exr", ".tga", ".pcx", ".json")
+_LEAST_PHOTOGRAPHS = 0.25
+"""For each drawing. With fewer, the drawings are a camera's thresholded frames."""
 _UNUSED = "; the mask is not used"
 
 
@@ -111,8 +113,9 @@ class Masks:
         for path in self._places:
             namesakes[path.with_suffix("")].append(path)
         masks |= {path for path in suspects if self._look(path) > min(map(self._look, namesakes[path.with_suffix("")]))}
-        if len(suspects) < len(self._places):
-            masks |= {path for path in suspects if self._looks[path] == Look.DRAWING}
+        drawings = {path for path in suspects if self._looks[path] == Look.DRAWING}
+        if len(self._places) - len(suspects) >= _LEAST_PHOTOGRAPHS * len(drawings - masks):
+            masks |= drawings
         # An empty mask looks like a blank frame, but is named as the other masks are.
         ways = {
             path: {names.difference(place, self._places[image]) for image in photographs.owners(place)}

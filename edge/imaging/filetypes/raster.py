@@ -49,7 +49,7 @@ def unless_opaque(alpha: NDArray[Any], opaque: float) -> NDArray[Any] | None:
 def widened(values: NDArray[Any], bits: int) -> NDArray[np.uint8]:
     """Values of up to 8 bits, spread over 0 to 255."""
     levels = np.resize(np.linspace(0, 255, 1 << bits).round().astype(np.uint8), 256)
-    return np.asarray(cv2.LUT(values.reshape(len(values), -1), levels)).reshape(values.shape)
+    return np.asarray(cv2.LUT(values.reshape(len(values), -1), levels).reshape(values.shape), np.uint8)
 
 
 def unpack_bits(rows: NDArray[np.uint8], bits: int, count: int) -> NDArray[Any]:
