@@ -42,6 +42,7 @@ class Arrival:
     _truncations: list[float] = field(default_factory=list)
     """The closes that came after more than one write. Emptying a file counts as one, and a piece needs no more."""
     _writes_at_close: int = 0
+    _is_begun: bool = False
     _sample: tuple[int, bytes] | None = None
     """Some bytes that an earlier look found, and where."""
 
@@ -49,10 +50,11 @@ class Arrival:
         if change.kind in ("created", "arrived"):  # another file has taken the name
             self.missed += [self.since] if self._sample else self._pictures(now)
             self._closes, self._sample, self.since = [], None, now
-            self.is_writing = self.is_closed = self.is_followed = False
+            self.is_writing = self.is_closed = self.is_followed = self._is_begun = False
         elif change.kind == "written":
-            if not (self.is_writing or self._closes or self._sample):
-                self.since = now
+            was_empty = self.version is not None and not self.version.size
+            if was_empty or not (self.is_writing or self._closes or self._is_begun):
+                self.since, self.version = now, None
             self.is_writing, self.is_closed = True, False
         if change.kind in ("closed", "arrived"):
             self._closes += [change.absent.at] if self.is_writing or change.kind == "arrived" else []
@@ -73,6 +75,7 @@ class Arrival:
         if written is None:  # from the middle, since a header is often corrected at the end
             middle = len(data.rstrip(b"\0")) // 2
             written = middle if middle > _HEADER_BYTES else 0
+        self._is_begun = True
         start = max(0, written - _SAMPLE_BYTES)
         self._closes, self._truncations = [], []
         self._sample = (start, data[start:written]) if written else None

@@ -101,7 +101,7 @@ class Folder(Source):
         sleep(max(0.0, arrival.changed_at + GRACE_S - monotonic()) if arrival.order else 0)
         if self._inbox.has_changed(arrival) and arrival.version:  # a copy is given its old time last
             taken = min(taken, self._inbox.taken(arrival) + waited_s)
-        self._explain_age(arrival, taken)
+        self._explain_age(arrival, self._inbox.taken(arrival))
         frame = Frame(data, self.camera.pixel_format) if isinstance(data, bytes) else data
         capture = self._capture(frame, arrival.name, taken)
         self._ready.append((dataclasses.replace(capture, names_its_part=False) if reused else capture, True))

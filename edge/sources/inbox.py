@@ -141,7 +141,7 @@ class Inbox:
         for name in moved:
             arrival = self._waiting.pop(name)
             arrival.name = new + name.removeprefix(old)
-            arrival.number = self.number_in(arrival.name)
+            arrival.number = arrival.number if is_folder else self.number_in(new)
             if replaced := self._waiting.get(arrival.name):
                 replaced.hear(Change("arrived", replaced.name, replaced.absent), monotonic())
                 replaced.turn, replaced.missed, arrival.missed = 0, [], replaced.missed + arrival.missed

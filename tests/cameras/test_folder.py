@@ -376,6 +376,7 @@ def test_a_writer_that_reopens_its_file_at_once_is_reported(watch, inbox):
 def test_a_file_that_is_closed_between_its_pieces_gives_one_whole_capture(watch, inbox, suffix, how):
     data, file = picture(0, suffix), inbox / f"part{suffix}"
     pieces = [(start, data[start : start + 8192]) for start in range(0, len(data), 8192)]
+    looks = []
     with watch(settle_ms=1) as source:
         with file.open("wb") as opened:
             if how == "reserved":
@@ -384,10 +385,24 @@ def test_a_file_that_is_closed_between_its_pieces_gives_one_whole_capture(watch,
                 opened.truncate(len(data))
         for start, piece in [pieces[0], *pieces[:0:-1]] if how == "backwards" else pieces:
             assert not rest(source)
+            looks.append(time.monotonic())
             with file.open("r+b") as opened:
                 opened.seek(start)
                 opened.write(piece)
-        assert [capture.frame.pixels for capture in rest(source)] == [data]
+        (capture,) = rest(source)
+    assert capture.frame.pixels == data
+    assert capture.taken < looks[1]
+
+
+def test_a_file_that_was_opened_ahead_of_its_picture_is_not_aged_by_that(watch, inbox):
+    save(inbox / "latest.bmp", 0)
+    with watch() as source:
+        take(source)
+        with (inbox / "latest.bmp").open("wb") as file:
+            assert not take(source, 0.3)
+            written = time.monotonic()
+            file.write(picture(1))
+        assert take(source).taken > written - 0.1
 
 
 def test_pieces_that_were_written_unseen_are_one_part(watch, inbox):
