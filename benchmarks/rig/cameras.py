@@ -25,7 +25,9 @@ _TICK_S, _CATCH_UP_S = 0.002, 0.1
 class Camera:
     """One connection, for one thread. `read_from` is when it will begin to read."""
 
-    def __init__(self, oracle: Oracle, rng: random.Random, name: str = "guest", read_from: float = 0.0) -> None:
+    def __init__(
+        self, oracle: Oracle, rng: random.Random, name: str = "guest", read_from: float = 0.0, port: int = FRAMES
+    ) -> None:
         self.waiting: set[int] = set()
         self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
         self._oracle, self._rng, self._name, self._read_from = oracle, rng, name.encode(), read_from
@@ -34,7 +36,7 @@ class Camera:
         if read_from:  # so that the replies back up into the station
             self.socket.set(zmq.RCVHWM, 1)
             self.socket.set(zmq.RCVBUF, 4096)
-        self.socket.connect(f"tcp://{HOST}:{FRAMES}")
+        self.socket.connect(f"tcp://{HOST}:{port}")
 
     def send(self, picture: Picture | None = None, recipe: str | None = None) -> int:
         """Returns the part's id, or 0 when the connection takes no more."""
@@ -46,7 +48,7 @@ class Camera:
         named = b',"recipe":"%s"' % recipe.encode() if recipe else b""
         msg = b'{"part_id":%d,"seq":%d,"camera":"%s"%s}' % (number, seq, self._name, named)
         self.socket.send(b'{"msg":%s%s}' % (msg, picture.layout), _MORE)
-        self.socket.send(picture.payload, _NOW)
+        self.socket.send(picture.pixels(number), _NOW)
         self.waiting.add(number)
         return number
 

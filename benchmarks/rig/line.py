@@ -20,6 +20,7 @@ from edge.client import Client
 from edge.errors import EdgeError
 from edge.frame import Frame
 from rig import isolation
+from rig.belt import SECTION, Belt
 from rig.oracle import Live, Oracle
 from rig.parts import RECIPES, Parts
 
@@ -31,12 +32,11 @@ DISK_MB = 256
 _STATION = f"""
 state_dir = "disk/state"
 recipe = "usual"
-allow_repeats = true
 [limits]
 loaded_recipes = 2
 load_timeout_s = 40
 [plc]
-cameras = ["left", "right", "guest"]
+cameras = ["left", "right", "guest", "belt"]
 [mqtt]
 broker = "{HOST}:{BROKER}"
 topic = "line"
@@ -74,13 +74,14 @@ class Line:
         isolation.mount_disk(self.disk, DISK_MB)
         self.parts = Parts(folder, seed)
         self.oracle = Oracle(self.parts)
-        self.file.write_text(_STATION + "".join(map(self._recipe_section, RECIPES)))
+        self.file.write_text(_STATION + SECTION + "".join(map(self._recipe_section, RECIPES)))
         self._environment = os.environ | {"CACHE_DIRECTORY": str(self.cache), "RUNTIME_DIRECTORY": str(self.runtime)}
         self._clock_shift = self._fit_clock()
         self.log_reading = threading.Lock()
         self._log_reader, self.log_pipe = os.pipe()
         threading.Thread(target=self._keep_log, daemon=True).start()
         self.start_broker()
+        self.belt = Belt(folder)
         self.start()
 
     def start(self) -> None:
@@ -207,7 +208,7 @@ class Line:
         alive = []
         for process in psutil.Process().children():
             with contextlib.suppress(psutil.Error):
-                if process.name() not in ("mosquitto", "mount"):
+                if process.name() not in ("mosquitto", "mount") and "camera" not in process.cmdline():
                     try:
                         process.wait(0)
                     except psutil.TimeoutExpired:

@@ -15,6 +15,8 @@ from rig.parts import Parts, Picture
 _SCORE_ERROR = 2e-6
 _LATEST_REPLY_S = 2.0
 _LEAST_SEEN = 0.25
+OWN_IDS = 2_000_000_000
+"""Ids from here on are checked by the faults that use them."""
 
 
 class Live(NamedTuple):
@@ -53,7 +55,7 @@ class Testimony:
         self.ids: dict[str, array[int]] = {verdict: array("q") for verdict in ("pass", "fail", "error")}
 
     def since(self, first_id: int) -> set[int]:
-        return {number for ids in self.ids.values() for number in ids[-10_000:] if number >= first_id}
+        return {number for ids in self.ids.values() for number in ids[-10_000:] if first_id <= number < OWN_IDS}
 
 
 class Oracle:
@@ -67,10 +69,13 @@ class Oracle:
         """When the frame was sent that last got pass or fail."""
         self.verdicts: Counter[str] = Counter()
         self.findings: defaultdict[str, list[str]] = defaultdict(list)
-        self._ids = itertools.count(1)
+        self._ids, self._foreign_ids = itertools.count(1), itertools.count(OWN_IDS * 3 // 2)
 
     def find(self, check: str, detail: object) -> None:
         self.findings[check].append(str(detail))
+
+    def foreign_id(self) -> int:
+        return next(self._foreign_ids)
 
     def register(self, picture: Picture, recipe: str | None, read_from: float) -> int:
         number, now = next(self._ids), monotonic()
@@ -104,11 +109,16 @@ class Oracle:
 
     def check_testimony(self, witness: str, testimony: Testimony) -> int:
         """Returns how many parts it heard of."""
-        for verdict, ids in testimony.ids.items():
+        # A camera that is lost says so without an id.
+        own = {
+            verdict: [number for number in ids if number < OWN_IDS and (number or verdict != "error")]
+            for verdict, ids in testimony.ids.items()
+        }
+        for verdict, ids in own.items():
             for number in ids:
                 if verdict not in self._possible(self.sent.get(number)):
                     self.find(f"{witness} disagrees", f"it has {verdict} for part {number}")
-        heard, told = len(set(itertools.chain(*testimony.ids.values()))), sum(map(len, testimony.ids.values()))
+        heard, told = len(set(itertools.chain(*own.values()))), sum(map(len, own.values()))
         if told > heard and not testimony.may_repeat:
             self.find(f"{witness} repeats", f"{told - heard} results")
         if heard < _LEAST_SEEN * len(self.sent):
@@ -126,7 +136,7 @@ class Oracle:
         picture = sent.picture
         if reply.verdict != self.parts.verdict(picture, reply.recipe):
             self.find("false pass" if reply.verdict == "pass" else "false fail", f"a {picture.truth} part got {reply}")
-        elif abs((reply.score or 0) - (picture.score or 0)) > _SCORE_ERROR:
+        elif picture.score and abs((reply.score or 0) - picture.score) > _SCORE_ERROR:
             self.find("another frame's score", f"{reply} should have {picture.score}")
         # A frame may reach the station long after it was sent, so a change in between leaves its recipe open.
         wanted = sent.recipe if isinstance(sent.recipe, str) else sent.recipe is self.live and self.live.name

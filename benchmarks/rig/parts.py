@@ -16,15 +16,17 @@ import onnx.parser
 import edge
 from edge.demo.simulator import draw_part
 from edge.features import VERSION
+from edge.frame import Image
 from edge.inspector import Inspector
 
-Truth = Literal["good", "defective", "blank", "malformed"]
+Truth = Literal["good", "defective", "blank", "malformed", "unseen"]
+"""`unseen` is a picture that is not, or not all, of its own part. It may fail, and never pass."""
 
 RECIPES = {"usual": 1, "strict": 2, "described": 3}
 """Each one's number. `strict` fails half of the good parts, and `described` loads kernels from the cache."""
 _SHARES: dict[Truth, int] = {"good": 76, "defective": 20, "blank": 2, "malformed": 2}
-_SIDE, _PICTURES = 256, 8
-_RAW = b',"dtype":"uint8","shape":[%d,%d]' % (_SIDE, _SIDE)
+_SIDE, GOOD_SIDE, _PICTURES = 256, 512, 8
+_RAW, _GOOD_RAW = (b',"dtype":"uint8","shape":[%d,%d]' % (side, side) for side in (_SIDE, GOOD_SIDE))
 _READS_DESCRIPTORS = """
 more (float[1, 1] descriptors, float[1, N] scores) => (float[1, N] described) <float nothing = {0}> {
     zero = Mul(descriptors, nothing)
@@ -39,6 +41,15 @@ class Picture(NamedTuple):
     payload: bytes
     score: float | None = None
     """What the model makes of it outside any station."""
+
+    def image(self, stamp: int) -> Image:
+        """Of a good part. Each stamp changes every row, as noise would, but not the model's input or so the score."""
+        steps = np.unpackbits(np.frombuffer(hashlib.sha256(b"%d" % stamp).digest(), np.uint8))
+        plain = np.frombuffer(self.payload, np.uint8).reshape(GOOD_SIDE, GOOD_SIDE)
+        return np.add(plain, np.column_stack([steps, -steps]).ravel(), dtype=np.uint8)
+
+    def pixels(self, stamp: int) -> bytes:
+        return self.image(stamp).tobytes() if self.truth == "good" else self.payload
 
 
 class Parts:
@@ -58,8 +69,8 @@ class Parts:
             "defective": defective,
             "blank": [Picture("blank", _RAW, bytes([level]) * _SIDE**2) for level in (0, 128, 255)],
             "malformed": [
-                Picture("malformed", _RAW, good[0].payload[:-1]),
-                Picture("malformed", _RAW.replace(b"uint8", b"float32"), good[0].payload),
+                Picture("malformed", _RAW, defective[0].payload[:-1]),
+                Picture("malformed", _RAW.replace(b"uint8", b"float32"), defective[0].payload),
                 Picture("malformed", b"", cv2.imencode(".jpg", draw_part(rng, defective=False))[1].tobytes()[:9000]),
                 Picture("malformed", b"", png[:100]),
                 Picture("malformed", b"", b""),
@@ -72,8 +83,18 @@ class Parts:
     def pick(self, rng: random.Random) -> Picture:
         return rng.choice(self._pictures[rng.choice(self._deck)])
 
+    def best(self) -> Picture:
+        """A good part that every recipe passes."""
+        return min(self._pictures["good"], key=lambda picture: picture.score or 0)
+
+    @staticmethod
+    def unseen(image: Image) -> Picture:
+        return Picture("unseen", _GOOD_RAW, image.tobytes())
+
     def verdict(self, picture: Picture, recipe: str | None) -> str:
         """The only one, beside `error`, that this picture may get."""
+        if picture.truth == "unseen":
+            return "fail"
         if picture.score is None or recipe not in self.thresholds:
             return "error"
         return "pass" if picture.truth == "good" and picture.score < self.thresholds[recipe] else "fail"
@@ -83,10 +104,14 @@ def _drawn(rng: np.random.Generator, inspector: Inspector, truth: Truth) -> list
     """Only parts that the model gets right, since it is the station that is on trial. Their scores tell them apart."""
     pictures: dict[float, Picture] = {}
     while len(pictures) < _PICTURES:
-        image = cv2.resize(draw_part(rng, truth == "defective"), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+        image = draw_part(rng, truth == "defective").clip(1, 254)
+        if truth == "defective":  # small, since each is stored
+            image = cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         result = inspector.inspect(image)
         if result.score and result.verdict == ("pass" if truth == "good" else "fail"):
-            pictures[result.score] = Picture(truth, _RAW, image.tobytes(), result.score)
+            pictures[result.score] = Picture(
+                truth, _GOOD_RAW if truth == "good" else _RAW, image.tobytes(), result.score
+            )
     return list(pictures.values())
 
 

@@ -20,7 +20,7 @@ from edge.sinks.plc.registers import SLOTS, Status
 from edge.sinks.plc.simulator import Program
 from rig.cameras import Camera
 from rig.line import BROKER, HOST, PAGE, PATIENCE_S, PLC, Line, get, wait_until
-from rig.oracle import Reply, Testimony
+from rig.oracle import OWN_IDS, Reply, Testimony
 
 SCAN_S = 0.008
 _decode_results = msgspec.json.Decoder(list[Reply]).decode
@@ -92,10 +92,9 @@ class Witnesses:
                     oracle.find("damaged evidence", faults)
             with Store(self._store) as store:
                 for record in store.records(Selection(with_image=True)):
-                    if (
-                        bytes(store.frame(record.id).pixels)
-                        != oracle.sent[int(record.result.part_id or 0)].picture.payload
-                    ):
+                    if (number := int(record.result.part_id or 0)) >= OWN_IDS:
+                        continue
+                    if bytes(store.frame(record.id).pixels) != oracle.sent[number].picture.pixels(number):
                         oracle.find("damaged evidence", f"{record.result} has another's image")
         except (EdgeError, sqlite3.Error) as error:
             oracle.find("damaged evidence", error)

@@ -3,4 +3,4 @@ def test_one_fault_of_each_kind_passes_no_part(run_line):
     assert figures["findings"] == {}
     assert figures["record"]["acknowledged"] > 0 == figures["record"]["parts unrecorded"]
     assert min(figures["kinds"].values()) == 1
-    assert figures["sent"].keys() == {"good", "defective", "blank", "malformed"}
+    assert figures["sent"].keys() == {"good", "defective", "blank", "malformed", "unseen"}
