@@ -58,7 +58,7 @@ def run_lane(
             own, pause_s = random.Random(rng.random()), rng.uniform(0, 2 * _PAUSES_S.get(lane, _USUAL_PAUSE_S))
             if name not in missing and not more():
                 continue
-            time.sleep(pause_s if more() else 0.1)
+            time.sleep(pause_s if more() else 0.1 + attempts[name])
             attempts[name] += 1
             done[name] += inflict(scene, name, own)
             if done[name] or attempts[name] == _ATTEMPTS:

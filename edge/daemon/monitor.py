@@ -48,6 +48,8 @@ class Watch:
         return self._mean - self._baseline
 
     def observe(self, result: Result, now: float) -> None:
+        if result.backlog:  # it says nothing of the camera as it is now
+            return
         self.is_missing = result.reason == "missing_frame"
         if result.health:
             self.repeats = self.repeats + 1 if result.health == self.health else 0

@@ -83,5 +83,5 @@ def _noisy_among(old: NDArray[np.bool_], sums: NDArray[np.uint64], sample: NDArr
         return rows
     above, middle, below = (np.ascontiguousarray(sample[rows + step]).view(np.uint8) for step in (-1, 0, 1))
     turns = (middle > np.maximum(above, below)) | (middle < np.minimum(above, below))
-    noisy: NDArray[Any] = rows[turns.mean(axis=1) >= _ROUGH_SHARE]
-    return noisy[:-1][np.diff(noisy) == 1]  # two together, which a line of text does not give
+    noisy = rows[turns.mean(axis=1) >= _ROUGH_SHARE]
+    return np.intersect1d(noisy, noisy - 1)  # two together, which a line of text does not give

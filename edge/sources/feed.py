@@ -162,7 +162,7 @@ class Feed:
             return True
         self._left -= 1
         seq, part_id = self._ids(seq, capture)
-        if not isinstance(frame, str) and self._is_frozen(frame):
+        if not isinstance(frame, str) and self._is_frozen(dataclasses.replace(frame, part_id=capture.part_id)):
             frame = "the camera is frozen: the frame repeats the previous one byte for byte"
         if isinstance(frame, str):
             self.link.report(frame, seq, part_id)
@@ -213,7 +213,9 @@ class Feed:
         previous, self._previous = self._previous, frame
         if self._source.may_repeat or self._camera.allow_repeats:
             return False
-        return previous is not None and _are_alike(previous, frame)
+        if previous is None or (frame.part_id is not None and frame.part_id == previous.part_id):  # the sender's retry
+            return False
+        return _are_alike(previous, frame)
 
     def _feed_stored(self) -> None:
         due = monotonic()
