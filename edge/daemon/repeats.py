@@ -16,6 +16,7 @@ from edge.daemon.messages import REPEAT_REMEDY, REPEATED, Novelty
 from edge.result import ErrorReason
 
 _MOST_ROWS, _WORDS = 1024, 16
+_SUMMED_BYTES = 300_000
 _PART_BITS = 24
 _ROUGH_SHARE = 0.2
 _WHOLE = 2**64 - 1
@@ -41,7 +42,9 @@ class Repeats:
         sample = words[:: len(words) // _MOST_ROWS + 1, :: max(1, words.shape[1] // _WORDS)]
         sums = sample @ _WEIGHTS[: sample.shape[1]]
         keys = sums + _salts(camera, len(sums))
-        whole = np.frombuffer(rows, np.uint64, rows.size // 8).sum()
+        whole = words[
+            :: rows.size // _SUMMED_BYTES + 1
+        ].sum()  # without noise, two pictures may differ only between samples
         if self._frame_is_known((int(keys @ _WEIGHTS[: len(keys)]) + int(whole)) & _WHOLE, mark):
             return REPEATED
         old = self._known_rows(keys, mark) if novelty.by_row else None

@@ -57,7 +57,7 @@ class Feed:
             self._admitted.set()
 
     def report(self) -> CameraReport:
-        fault = None if self.state == "connected" else f"it is {self.state}"[:256]
+        fault = None if self.state == "connected" else self.state.removeprefix("lost: ")[:256]
         if not fault and monotonic() > self.alive_at + self._camera.timeout_s + _SLACK_S:
             fault = "its driver does not return"
         counts = self._source.live and self._admitted.is_set()
