@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test demo-bundle gpu-check gpu-wheels wheels test-runtime install-check guest-check
+.PHONY: demo test demo-bundle gpu-check gpu-wheels wheels test-runtime install-check jetpack-check guest-check
 
 demo: .venv/.runtime
 	$(BIN)/edge demo $(if $(PARTS),--parts $(PARTS))
@@ -15,7 +15,7 @@ test: .venv/.dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile tests/gpu  # apart: their doubles replace modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --ignore=tests/gpu
 
-# For a line PC with no network. Takes FOR_PYTHON, FOR_ARCH, FOR_GLIBC and EXTRAS: see docs/install.md.
+# For a line PC with no network. Takes FOR_PYTHON, FOR_ARCH, FOR_GLIBC, EXTRAS and ALSO: see docs/install.md.
 wheels:
 	PYTHON=$(PYTHON) sh deploy/wheels.sh dist/offline
 
@@ -32,20 +32,28 @@ test-runtime:
 install-check: .venv/.dev
 	$(BIN)/pytest tests/slow_installs.py tests/slow_telemetry.py
 
+jetpack-check: .venv/.dev
+	$(BIN)/pytest tests/slow_jetpack.py
+
 guest-check: .venv/.runtime
 	$(BIN)/python tests/guest/boot.py build/guest
 
 # Installs nothing from the network: it runs on .venv if there is one, else on $(PYTHON), plus any build/wheels.
+# ONLY names parts, and OPTIONS=--help lists the options.
 GPU_PYTHON = $(or $(wildcard $(BIN)/python),$(PYTHON))
 WHEELS = $(wildcard build/wheels/*.whl)
+GPU_PATH = $(CURDIR):$(CURDIR)/export:$(CURDIR)/tests:$(CURDIR)/benchmarks:$(CURDIR)/build/site
 gpu-check:
 	$(if $(WHEELS),$(GPU_PYTHON) -m pip install -q --no-index --no-deps -U -t build/site $(WHEELS))
-	PYTHONUNBUFFERED=1 PYTHONPATH="$(CURDIR):$(CURDIR)/build/site$${PYTHONPATH:+:$$PYTHONPATH}" $(GPU_PYTHON) tests/gpu/check.py
+	PYTHONUNBUFFERED=1 PYTHONPATH="$(GPU_PATH)$${PYTHONPATH:+:$$PYTHONPATH}" $(GPU_PYTHON) -m gpu.check $(ONLY) $(OPTIONS)
 
 # For gpu-check on a machine that has the usual libraries for GPUs, and no network.
+DOWNLOAD = $(PYTHON) -m pip download -q --only-binary=:all: --python-version $(or $(FOR_PYTHON),3.12) -d build/wheels
 gpu-wheels:
-	$(PYTHON) -m pip download -q --only-binary=:all: --python-version $(or $(FOR_PYTHON),3.12) -d build/wheels msgspec pydantic pyzmq
-	$(PYTHON) -m pip download -q --no-deps --only-binary=:all: --python-version $(or $(FOR_PYTHON),3.12) -d build/wheels simplejpeg
+	rm -rf build/wheels build/lib
+	$(DOWNLOAD) inotify-simple msgspec paho-mqtt pydantic pymodbustcp==0.3.1 pyzmq
+	$(DOWNLOAD) --no-deps simplejpeg skl2onnx
+	$(PYTHON) -m pip wheel -q --no-deps -w build/wheels .  # the exporter asks for its own version
 
 # Draws the simulator's parts and trains the committed bundle on them.
 demo-bundle: .venv/.dev

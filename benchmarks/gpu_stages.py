@@ -5,6 +5,7 @@ No engine runs here. Where one would, its outputs are already on the device, for
 
 import functools
 import itertools
+import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -43,6 +44,12 @@ _TASK = Detect(
 _OBJECTS, _FAINT_CELLS = 6, 200
 _LARGE = 2048, 2448
 _LARGE_FRAMES = 16  # together larger than the GPU's cache
+_figures: dict[str, dict[str, object]] = {}
+
+
+def _heading(title: str) -> None:
+    click.echo(title)
+    _figures[title] = {}
 
 
 def _milliseconds(call: Callable[[], object], rounds: int) -> list[float]:
@@ -57,6 +64,7 @@ def _milliseconds(call: Callable[[], object], rounds: int) -> list[float]:
 def _report(label: str, times: list[float], note: str = "") -> float:
     median, tail = np.percentile(times, [50, 99])
     click.echo(f"  {label:34}{median:9.4f}{tail:9.4f}{len(times):7}  {note}".rstrip())
+    next(reversed(_figures.values()))[label] = {"p50_ms": median, "p99_ms": tail, "runs": len(times), "note": note}
     return float(median)
 
 
@@ -67,7 +75,7 @@ def _against(ours: list[float], target_ms: float, peer_ms: float, target_ratio: 
 
 
 def descriptors(frame: Image, rounds: int) -> None:
-    click.echo("All descriptors at 512x512, host frame to host values")
+    _heading("All descriptors at 512x512, host frame to host values")
     host, device = Extractor(), GpuExtractor()
     np.testing.assert_allclose(device(frame), host(frame), rtol=1e-3, atol=1e-3)
     peer = _report("our CPU path", _milliseconds(lambda: host(frame), rounds))
@@ -76,7 +84,7 @@ def descriptors(frame: Image, rounds: int) -> None:
 
 
 def resizing(rounds: int) -> None:
-    click.echo("5 MP Mono8 to a 640x640x3 input, after the upload")
+    _heading("5 MP Mono8 to a 640x640x3 input, after the upload")
     frame = np.random.default_rng(0).integers(0, 256, _LARGE, np.uint8)
     methods: tuple[Interpolation, ...] = ("linear", "pyramid", "area")
     for method in methods:
@@ -180,7 +188,7 @@ def _usual_steps(outputs: list[NDArray[np.float32]]) -> Callable[[Image], Any]:
 
 
 def around_the_engine(frame: Image, rounds: int) -> None:
-    click.echo("YOLOv5 at 640, from a 512x512 host frame to boxes, WITHOUT THE ENGINE")
+    _heading("YOLOv5 at 640, from a 512x512 host frame to boxes, WITHOUT THE ENGINE")
     outputs = head_outputs()
     inspector = without_an_engine(outputs)
     times = _milliseconds(lambda: inspector.inspect(frame), rounds)
@@ -196,7 +204,8 @@ def around_the_engine(frame: Image, rounds: int) -> None:
 
 @click.command()
 @click.option("--rounds", type=click.IntRange(1), default=1000, show_default=True)
-def main(rounds: int) -> None:
+@click.option("--json", "file", type=click.Path(path_type=Path), help="Also write the figures there.")
+def main(rounds: int, file: Path | None) -> None:
     if not (gpu := find_gpu()):
         raise click.ClickException("no NVIDIA GPU with a driver was found")
     click.echo(f"{gpu}; {describe_hardware()}. The targets are for an H100.\n{'p50 ms':>45}{'p99 ms':>9}{'runs':>7}")
@@ -204,6 +213,8 @@ def main(rounds: int) -> None:
     descriptors(frame, rounds)
     resizing(rounds)
     around_the_engine(frame, rounds)
+    if file:
+        file.write_text(json.dumps(_figures))
 
 
 if __name__ == "__main__":

@@ -63,6 +63,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Verdicts at {{ $labels.instance }} take most of the deadline."}
 
+      - alert: GpuLost
+        expr: edge_alarm{alarm="gpu_lost"}
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} was set up on a GPU, and runs without it."}
+
       - alert: WorkerRestarted
         expr: increase(edge_worker_restarts_total[10m]) > 0
         labels: {severity: warning}
@@ -70,7 +75,7 @@ groups:
 
       # The link to the PLC, the broker, the disk, a recipe that does not load.
       - alert: StationAlarm
-        expr: edge_alarm{alarm!~"frozen|reject_run|score_drift|not_ready"}
+        expr: edge_alarm{alarm!~"frozen|reject_run|score_drift|not_ready|gpu_lost"}
         for: 30s
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} has the alarm {{ $labels.alarm }}."}

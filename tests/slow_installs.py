@@ -61,6 +61,36 @@ def test_from_wheels_with_no_network(tmp_path):
     assert_works(tmp_path / "venv", tmp_path)
 
 
+def providers_in(prefix):
+    program = "import onnxruntime; print(onnxruntime.get_available_providers())"
+    return subprocess.check_output([prefix / "bin/python", "-I", "-c", program], text=True)
+
+
+def test_reinstalling_leaves_onnx_runtime_for_gpus_in_place(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", prefix := tmp_path / "venv"], check=True)
+
+    def pip(*arguments):
+        subprocess.run([prefix / "bin/python", "-I", "-m", "pip", "-q", *arguments], check=True)
+
+    pip("install", ROOT)
+    assert "CUDA" not in providers_in(prefix)
+    pip("uninstall", "-y", "onnxruntime")
+    pip("install", "onnxruntime-gpu")
+    for flags in ([], ["--upgrade"], ["--force-reinstall"]):
+        pip("install", *flags, ROOT)
+        assert "CUDA" in providers_in(prefix)
+    assert install_offline(gather(tmp_path / "wheels"), prefix).returncode == 0
+    assert "CUDA" in providers_in(prefix)
+
+
+def test_wheels_with_onnx_runtime_for_gpus_replace_the_cpus(tmp_path):
+    for also in ("", "onnxruntime-gpu"):
+        done = install_offline(gather(tmp_path / "wheels", ALSO=also), tmp_path / "venv")
+        assert done.returncode == 0, done.stderr
+        assert ("CUDA" in providers_in(tmp_path / "venv")) == bool(also)
+    assert len(list(tmp_path.glob("venv/lib/*/site-packages/onnxruntime*.dist-info"))) == 1
+
+
 @pytest.mark.parametrize("python", ["3.10", "3.14"])
 def test_the_wheels_for_an_arm_machine_are_complete_and_refused_here(tmp_path, python):
     wheels = gather(tmp_path / "wheels", FOR_PYTHON=python, FOR_ARCH="aarch64", FOR_GLIBC="2.35")

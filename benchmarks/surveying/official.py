@@ -28,7 +28,7 @@ _LOOPBACK_ONLY = (
     "--net",
     "sh",
     "-c",
-    'PATH="$PATH:/usr/sbin" ip link set lo up && exec "$@"',
+    'PATH="$PATH:/usr/sbin" ip link set lo up; exec "$@"',
 )
 
 

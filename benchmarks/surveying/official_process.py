@@ -1,8 +1,9 @@
-"""The official YOLOv5 code on each of its CPU back ends. It runs in the peer's own environment, with no network.
+"""The official YOLOv5 code on each of its back ends. It runs in the peer's own environment, with no network.
 
 Each line of input is a call, as a JSON list: a method of `Peer`, and its arguments. Each gets one line of output.
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -18,11 +19,13 @@ os.dup2(2, 1)  # the libraries print as they please
 
 import cv2  # noqa: E402
 import numpy as np  # noqa: E402
-import openvino as ov  # noqa: E402
 import torch  # noqa: E402
 import yaml  # noqa: E402
 
-sys.modules["openvino.runtime"] = ov  # the name that yolov5 imports
+with contextlib.suppress(ModuleNotFoundError):  # a GPU's peer does without
+    import openvino as ov
+
+    sys.modules["openvino.runtime"] = ov  # the name that yolov5 imports
 vars(pathlib)["WindowsPath"] = pathlib.PosixPath  # for a checkpoint that was saved on Windows
 
 from yolov5.models.common import AutoShape, DetectMultiBackend  # noqa: E402
@@ -35,6 +38,11 @@ ALL_THREADS = torch.get_num_threads()
 @functools.lru_cache(maxsize=8)
 def load(checkpoint: str, exports: str, engine: str) -> Any:
     backend, precision = engine.split()
+    if precision == "fp16":
+        # It looks for every file on a hub first, through a client older than the one beside a recent PyTorch.
+        for name in ("models.common", "utils.downloads"):
+            vars(sys.modules[f"yolov5.{name}"])["attempt_download_from_hub"] = lambda *_, **__: None
+        return DetectMultiBackend(checkpoint, device=torch.device("cuda"), fp16=True)
     if backend != "openvino":
         return DetectMultiBackend(checkpoint if backend == "pytorch" else f"{exports}/peer.onnx")
     folder = Path(exports, "int8_openvino_model" if precision == "int8" else "float_openvino_model")

@@ -63,6 +63,7 @@ FAULTS = [
     (None, first_burst(170, is_known=False)),
     ("CameraFrozen", {'edge_alarm{alarm="frozen"}': "_x170 1x10"}),
     ("RunOfRejects", {'edge_alarm{alarm="reject_run"}': "_x170 1x10"}),
+    ("GpuLost", {'edge_alarm{alarm="gpu_lost"}': "_x170 1x10"}),
     ("ScoreDrift", {'edge_alarm{alarm="score_drift"}': "_x170 1x10"}),
     ("PictureChanged", DARKER),
     ("PictureChanged", {'edge_frame_sharpness{camera="a"}': "0.2x150 0.1x29"}),

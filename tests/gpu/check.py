@@ -1,88 +1,100 @@
-"""`make gpu-check`: parity of each GPU stage, then compute-sanitizer, then timings. It needs no network."""
+"""`make gpu-check`: the proof that this machine's GPU judges as the CPU does. docs/gpu-status.md lists the parts."""
 
 import importlib.util
 import os
 import platform
-import re
-import shutil
+import signal
 import subprocess
 import sys
-import tempfile
+from pathlib import Path
 
-from edge.gpu import sources
+import click
+from gpu.proof.machine import installed
+from gpu.proof.sheet import Sheet
+
 from edge.gpu.device import find_gpu, why_no_gpu
 
-NEEDED = (
-    "cupy",
-    "pytest",
-    "numpy",
-    "cv2",
-    "PIL",
-    "numba",
-    "onnx",
-    "onnxruntime",
-    "msgspec",
-    "simplejpeg",
-    "click",
-    "psutil",
+PARTS = {
+    "selftest": "verdicts.self_tests",
+    "verdicts": "verdicts.against_the_cpu",
+    "station": "serving.through_a_station",
+    "timings": "timings.beside_the_peers",
+    "training": "models.train_on_the_gpu",
+    "tests": "tools.tests",
+    "sanitizer": "tools.sanitizer",
+    "stages": "tools.stages",
+}
+MODELS = "models"
+"""Makes those that the parts share, ahead of need. It takes no GPU."""
+NAMES = ("yolov5n", "classifier", "capsules", "generator")
+NEEDED = ("cupy", "numpy", "cv2", "PIL", "numba", "onnx", "onnxruntime", "msgspec", "simplejpeg", "psutil")
+FOLDER = click.Path(path_type=Path, file_okay=False, resolve_path=True)
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice([*PARTS, MODELS]))
+@click.option("--results", type=FOLDER, default="build/gpu-check", show_default=True, help="For PART.json.")
+@click.option("--models", type=FOLDER, default="build/gpu-models", show_default=True, help="Made once, and kept.")
+@click.option("--model", "names", type=click.Choice(NAMES), multiple=True, default=NAMES, help="Only this one.")
+@click.option("--data", type=FOLDER, envvar="EDGE_TEST_DATA", help="Real images and checkpoints, to make them from.")
+@click.option("--peer", type=click.Path(path_type=Path), help="A Python that has the official YOLOv5 code.")
+@click.option(
+    "--limit-s", default=2700 if platform.machine() == "aarch64" else 540, show_default=True, help="A part's."
 )
-PYTEST = (sys.executable, "-m", "pytest", "-q", "-rsf", "-p", "no:cacheprovider")
-KERNEL_TESTS = ("tests/gpu/test_kernels.py", "tests/gpu/test_descriptors.py", "tests/gpu/test_pipeline.py")
-SANITIZER_LIMIT_S = 900 if platform.machine() == "aarch64" else 180
-RTX_RUNS_ON = ("7.5", "8.0", "8.6", "8.9", "12.0", "12.1")
+@click.option("--brief", is_flag=True, help="Only show that each part runs. The figures mean nothing.")
+@click.option("--inside", type=click.Choice(list(PARTS)), hidden=True)
+def main(parts, inside, **options):
+    """Run PARTS, or all of them."""
+    if (triton := importlib.util.find_spec("triton")) and not triton.origin:
+        sys.modules["triton"] = None  # it is tests/triton, which PyTorch would take for its compiler
+    if inside:
+        return run_here(inside, options)
+    if MODELS in parts:
+        from gpu.proof.models import make_all
 
-
-def installed(name):
-    return importlib.util.find_spec(name) is not None
-
-
-def tensorrt_for(gpu):
-    """The library that can run an engine on this GPU, if one is installed."""
-    if installed("tensorrt"):
-        return "TensorRT"
-    return "TensorRT-RTX" if installed("tensorrt_rtx") and gpu.capability in RTX_RUNS_ON else None
-
-
-def kernels_of(source):
-    return re.findall(r"^KERNEL (?:__launch_bounds__\(.*?\)\s+)?(\w+)", sources.read(source), re.MULTILINE)
-
-
-def outcome(command, **options):
-    try:
-        return "FAILED" if subprocess.run(command, **options).returncode else "ok"
-    except subprocess.TimeoutExpired as error:
-        return f"FAILED: not finished in {error.timeout:.0f} s"
-
-
-def sanitize():
-    if not (program := shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")):
-        return {"compute-sanitizer": "skipped: it is not installed"}
-    command = program, "--error-exitcode", "1", "--report-api-errors", "no"
-    if outcome([*command, sys.executable, "-c", "import cupy; cupy.zeros(1).get()"]) != "ok":
-        return {"compute-sanitizer": "skipped: it cannot attach to this GPU (see above)"}
-    options = {"env": {**os.environ, "EDGE_TEST_WITHOUT_POOL": "1"}, "timeout": SANITIZER_LIMIT_S}
-    # Only the descriptors use shared memory. The libraries' own kernels report hazards that are not ours.
-    ours = [word for name in kernels_of("descriptors/stages") for word in ("--kernel-name", f"kne={name}")]
-    runs = {"memcheck": (*PYTEST, *KERNEL_TESTS), "racecheck": (*ours, *PYTEST, "tests/gpu/test_descriptors.py")}
-    return {tool: outcome([*command, "--tool", tool, *rest], **options) for tool, rest in runs.items()}
-
-
-def main():
+        make_all(Sheet(MODELS, **options))
+    if not (parts := [part for part in parts or PARTS if part != MODELS]):
+        return None
     if not (gpu := find_gpu()):
-        return f"Nothing was checked: {why_no_gpu()}."
+        sys.exit(f"Nothing was checked: {why_no_gpu()}.")
     if missing := [name for name in NEEDED if not installed(name)]:
-        return f"Nothing was checked: {', '.join(missing)} must be installed; see docs/gpu-status.md."
-    if not (tensorrt_for(gpu) or installed("torch")):
-        return "Nothing was checked: the engine's slot needs TensorRT, or PyTorch to stand in."
-    parity = f"parity, with {tensorrt_for(gpu) or 'a PyTorch stand-in, as no TensorRT for this GPU is installed'}"
-    with tempfile.TemporaryDirectory() as engines:
-        os.environ["EDGE_TEST_ENGINES"] = engines  # so that none is built under the sanitizer
-        results = {parity: outcome([*PYTEST, "tests/gpu", "--ignore=tests/gpu/test_without_a_gpu.py"])}
-        results |= sanitize()
-    results["timings"] = outcome([sys.executable, "benchmarks/gpu_stages.py"])
-    print(f"\n{gpu}", *(f"  {step}: {result}" for step, result in results.items()), sep="\n")
-    return any(result.startswith("FAILED") for result in results.values())
+        sys.exit(f"Nothing was checked: {', '.join(missing)} must be installed; see docs/gpu-status.md.")
+    sheets = [run_apart(Sheet(part, **options), options["limit_s"]) for part in parts]
+    click.echo(f"\n{gpu}\n" + "\n".join(f"  {sheet.part:10} {sheet.tally()}  {sheet.file}" for sheet in sheets))
+    outcomes = {row["outcome"] for sheet in sheets for row in sheet.rows}
+    if outcomes <= {"skipped"}:
+        sys.exit("Nothing was checked: every row was skipped.")
+    sys.exit("failed" in outcomes)
+
+
+def run_apart(sheet, limit_s):
+    """A crash or a hang then costs one part, and the rows that it had finished are kept."""
+    sheet.save()
+    command = [sys.executable, "-m", "gpu.check", *sys.argv[1:], "--inside", sheet.part]
+    with subprocess.Popen(command, start_new_session=True) as process:
+        try:
+            fault = (status := process.wait(limit_s)) and f"it ended with status {status}"
+        except subprocess.TimeoutExpired:
+            fault = f"it did not finish in {limit_s} s"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    sheet.load()
+    if fault:
+        sheet.add("the part as a whole", "failed", {"why": fault})
+    return sheet
+
+
+def run_here(part, options):
+    sheet = Sheet(part, **options)
+    module, function = PARTS[part].split(".")
+    try:
+        run = getattr(importlib.import_module(f"gpu.proof.{module}"), function)
+    except ModuleNotFoundError as error:
+        sheet.add("the part as a whole", "skipped", {"why": f"{error.name} is not installed"})
+    else:
+        run(sheet)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from gpu.check import tensorrt_for
+from gpu.proof.machine import tensorrt_for
 
 from edge.gpu import device, engines, speed
 
 DOUBLES = Path(__file__).with_name("doubles")
 WITH_DOUBLES = os.pathsep.join(filter(None, [str(DOUBLES), os.environ.get("PYTHONPATH")]))
 """PYTHONPATH for a process that should run on them."""
-REAL = device.find_gpu() is not None and importlib.util.find_spec("cupy") is not None
+REAL = device.find_gpu() is not None and importlib.util.find_spec("cupy") is not None and str(DOUBLES) not in sys.path
 
 
 def install(name):

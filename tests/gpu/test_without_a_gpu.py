@@ -13,7 +13,7 @@ from pathlib import Path
 
 import onnx
 import pytest
-from gpu.check import kernels_of
+from gpu.proof.tools import kernels_of
 from gpu_rules import assert_tensorrt_takes
 from helpers import run
 

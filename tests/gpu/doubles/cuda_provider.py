@@ -35,7 +35,8 @@ class Session(_Session):
 
     def __init__(self, graph, options=None, providers=(), **more):
         self._stream = None
-        if isinstance(providers[0], tuple) and "user_compute_stream" in (settings := providers[0][1]):
+        if providers and isinstance(providers[0], tuple):
+            settings = providers[0][1]
             assert options.get_session_config_entry("session.disable_cpu_ep_fallback") == "1"
             self._stream = cupy.cuda.stream.streams[int(settings["user_compute_stream"])]
             self._captures, self._nhwc = (settings[key] == "1" for key in ("enable_cuda_graph", "prefer_nhwc"))
