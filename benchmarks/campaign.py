@@ -20,11 +20,21 @@ import click
 import psutil
 from rig import session
 from rig.cameras import Production
-from rig.faults import FAULTS, Scene, cameras, processes, recipes, record, surroundings  # noqa: F401 (they fill FAULTS)
+from rig.faults import FAULTS, Scene, cameras, folders, processes, recipes, record, surroundings  # noqa: F401 (they fill FAULTS)
 
 from edge.cli import options
 
-_PAUSES_S = {"workers": 3, "recipes": 2, "clients": 2, "sinks": 4, "browser": 5, "plc": 5, "senders": 4, "cameras": 15}
+_PAUSES_S = {
+    "workers": 3,
+    "recipes": 2,
+    "clients": 2,
+    "sinks": 4,
+    "browser": 5,
+    "plc": 5,
+    "senders": 4,
+    "cameras": 15,
+    "folders": 15,
+}
 """The mean between two faults of a lane, so that most frames still meet a working station."""
 _USUAL_PAUSE_S = 8
 _ATTEMPTS = 5

@@ -36,7 +36,7 @@ recipe = "usual"
 loaded_recipes = 2
 load_timeout_s = 40
 [plc]
-cameras = ["left", "right", "guest", "belt"]
+cameras = ["left", "right", "guest", "belt", "drop"]
 [mqtt]
 broker = "{HOST}:{BROKER}"
 topic = "line"
