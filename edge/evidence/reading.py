@@ -152,10 +152,9 @@ class Store:
 
     def totals(self) -> dict[str, int]:
         """What was recorded, lost and pruned since the store was created."""
-        totals = dict(self._rows("SELECT event, count FROM totals"))
-        return dict(
-            sorted((dict.fromkeys(LOSSES, 0) | totals | {"parts_in_journal": len(self._journalled()[1])}).items())
-        )
+        totals = dict.fromkeys(LOSSES, 0) | dict(self._rows("SELECT event, count FROM totals"))
+        totals["parts_in_journal"] = len(self._journalled()[1])
+        return dict(sorted(totals.items()))
 
     def close(self) -> None:
         self._database.close()
@@ -182,9 +181,9 @@ class Store:
                     found, in_use = peek(path)
                     blocks, running = blocks + found, running or in_use
         query = "SELECT NULL, seq FROM sqlite_sequence WHERE name = 'parts'"  # one query, so one moment
-        reached = dict(
-            self._rows(query + " UNION ALL SELECT id, parts FROM runs" * bool(blocks and self._has_additions()))
-        )
+        if self._has_additions():
+            query += " UNION ALL SELECT id, parts FROM runs"
+        reached = dict(self._rows(query))
         last, now = reached.get(None, 0), time()
         entries = [entry for run, held in merged(blocks) for entry in held if entry.number > reached.get(run.id, 0)]
         return last, [
