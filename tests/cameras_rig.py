@@ -20,6 +20,20 @@ camera = ctypes.c_void_p(aravis.arv_gv_fake_camera_new(b"127.0.0.1", b"GV01"))
 aravis.g_object_set(camera, b"gvsp-lost-ratio", ctypes.c_double({lost}), None)
 time.sleep(600)
 """
+RTSP_PUBLISHER = """
+import itertools, os, sys, time, av, cv2
+images = [cv2.imread(f"{sys.argv[1]}/{index}.png") for index in range(6)]
+while True:
+    try:
+        output = av.open(sys.argv[2], "w", format="rtsp", options={"rtsp_transport": "tcp"})
+        stream = output.add_stream("h264", 20, {"preset": "ultrafast", "tune": "zerolatency", "g": "5", "crf": "12"})
+        stream.width = stream.height = 512
+        output.start_encoding()
+        break
+    except av.error.FFmpegError:
+        time.sleep(0.05)
+"""
+"""The start of a program that is given a folder of six images and a server's address."""
 
 
 class Camera:

@@ -7,24 +7,14 @@ import av
 import cv2
 import numpy as np
 import pytest
+from cameras_rig import RTSP_PUBLISHER
 
 from edge.sources.stillness import Stillness
 
 _FREEZING_CAMERA = """
-import itertools, os, sys, time, av, cv2
-images = [cv2.imread(f"{sys.argv[1]}/{index}.png") for index in range(6)]
-while True:
-    try:
-        output = av.open("rtsp://127.0.0.1:8554/line", "w", format="rtsp", options={"rtsp_transport": "tcp"})
-        stream = output.add_stream("h264", 10, {"preset": "veryfast", "tune": "zerolatency", "g": "5", "crf": "20"})
-        stream.width = stream.height = 512
-        output.start_encoding()
-        break
-    except av.error.FFmpegError:
-        time.sleep(0.05)
 for index in itertools.count():
     time.sleep(0.1)
-    if not os.path.exists(sys.argv[2]):
+    if not os.path.exists(sys.argv[3]):
         image = images[index % 6]
     frame = av.VideoFrame.from_ndarray(cv2.putText(image.copy(), str(index), (5, 20), 0, 0.5, (70,) * 3), "bgr24")
     frame.pts = index
@@ -119,6 +109,6 @@ def test_an_rtsp_camera_that_freezes_stays_refused_when_it_is_opened_again(rig, 
         f"rtspAddress: 127.0.0.1:8554\nrtspTransports: [tcp]\n{off}paths: {{line: {{}}}}"
     )
     rig.spawn("mediamtx", tmp_path / "server.yml", cwd=tmp_path, stdout=subprocess.DEVNULL)
-    rig.python(_FREEZING_CAMERA, line, tmp_path / "frozen")
+    rig.python(RTSP_PUBLISHER + _FREEZING_CAMERA, line, "rtsp://127.0.0.1:8554/line", tmp_path / "frozen")
     reader = rig.spawn(sys.executable, "-c", _READER, tmp_path / "frozen", stdout=subprocess.PIPE, text=True)
     assert reader.communicate(timeout=120)[0].split() == ["0", "12", "8"]

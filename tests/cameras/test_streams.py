@@ -4,23 +4,13 @@ import time
 
 import av
 import pytest
+from cameras_rig import RTSP_PUBLISHER
 
 from edge.sources.video import Timeline
 
 PATIENT = ("--deadline-ms", 30000)
 
 _RTSP_CAMERA = """
-import itertools, sys, time, av, cv2
-images = [cv2.imread(f"{sys.argv[1]}/{index}.png") for index in range(6)]
-while True:
-    try:
-        output = av.open(sys.argv[2], "w", format="rtsp", options={"rtsp_transport": "tcp"})
-        stream = output.add_stream("h264", 20, {"preset": "ultrafast", "tune": "zerolatency", "g": "5", "crf": "12"})
-        stream.width = stream.height = 512
-        output.start_encoding()
-        break
-    except av.error.FFmpegError:
-        time.sleep(0.05)
 began = time.monotonic()
 for index in itertools.count():
     time.sleep(max(0, began + index / 20 - time.monotonic()))
@@ -83,7 +73,7 @@ def test_frames_built_on_a_damaged_one_are_missing(rig, station, parts, tmp_path
 def test_rtsp_gaps_loss_and_return_without_the_password(rig, station, line, tmp_path):
     def serve():
         server = rig.spawn("mediamtx", tmp_path / "server.yml", cwd=tmp_path, stdout=subprocess.DEVNULL)
-        rig.python(_RTSP_CAMERA, line, address)
+        rig.python(RTSP_PUBLISHER + _RTSP_CAMERA, line, address)
         return server
 
     def returned(results):
