@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import onnx
 from cuda_stubs import PACKAGE, run_over_stubs
 
@@ -22,14 +23,20 @@ OPERATORS = set(
 
 
 OPENING = """
-import sys, onnx
-from edge.backends.onnxruntime_cuda import open_session
+import ctypes, sys, onnx
+from edge.backends.onnxruntime_cuda import Runner, open_session
 from edge.gpu.runner import why_not_capturable
 
-for path in sys.argv[1:]:
-    graph = open(path, "rb").read()
+captures, spoilers = (ctypes.c_int.in_dll(ctypes.CDLL("libstubs.so"), name) for name in sys.argv[1:3])
+for whole, runnable in zip(sys.argv[3::2], sys.argv[4::2]):
+    graph = open(whole, "rb").read()
+    capturable = not why_not_capturable(onnx.load_from_string(graph).graph)
     for layout in ("NCHW", "NHWC"):
-        open_session(graph, 1, layout, captures=not why_not_capturable(onnx.load_from_string(graph).graph))
+        open_session(graph, 1, layout, capturable)
+    if capturable:
+        captures.value = 0
+        Runner(open(runnable, "rb").read(), "f32", None)
+        assert (captures.value, spoilers.value) == (1, 0), f"{captures.value} captures, {spoilers.value} spoilers"
 """
 
 
@@ -47,11 +54,31 @@ def assert_gpus_take(model):
 
 
 def assert_the_cuda_provider_takes(graphs):
-    """Whole, in both layouts, and as a CUDA graph unless it has a loop."""
+    """Whole, and in both layouts. Unless it has a loop, no layer may wait or allocate while it is captured."""
+    contents = [content for graph in graphs for content in (graph, without_convolutions(graph))]
     with tempfile.TemporaryDirectory() as folder:
-        for index, graph in enumerate(graphs):
-            Path(folder, f"{index}.onnx").write_bytes(graph)
-        run_over_stubs(OPENING, *Path(folder).iterdir())
+        files = [Path(folder, f"{index}.onnx") for index in range(len(contents))]
+        for file, content in zip(files, contents, strict=True):
+            file.write_bytes(content)
+        run_over_stubs(OPENING, "captures", "calls_that_spoil_a_capture", *files)
+
+
+def without_convolutions(graph):
+    """cuDNN's stub has no engine for them, so each becomes its input's largest value, in its output's shape."""
+    model, nodes = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph), data_prop=True), []
+    shapes = {value.name: value.type.tensor_type.shape for value in (*model.graph.value_info, *model.graph.output)}
+    for node in model.graph.node:
+        if node.op_type not in ("Conv", "ConvTranspose"):
+            nodes.append(node)
+            continue
+        (name,), sides = node.output, [side.dim_value for side in shapes[node.output[0]].dim]
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(sides), f"{name}.shape"))
+        nodes.append(onnx.helper.make_node("ReduceMax", node.input[:1], [f"{name}.largest"]))
+        nodes.append(onnx.helper.make_node("Expand", [f"{name}.largest", f"{name}.shape"], [name]))
+    model.graph.CopyFrom(
+        onnx.helper.make_graph(nodes, "runnable", model.graph.input, model.graph.output, model.graph.initializer)
+    )
+    return model.SerializeToString()
 
 
 def nodes_of(graph):
