@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 import msgspec
 
+from edge.bundle import SCENES
 from edge.cli import options
 from edge.evaluation import detections
 from edge.evaluation.layouts import read_dataset
@@ -30,8 +31,10 @@ def main(checkpoint: Path, dataset: Path) -> None:
     for calibration, scored in ((items[::2], items[1::2]), (items[1::2], items[::2])):
         with tempfile.TemporaryDirectory() as folder:
             bundle = make_bundle(source, Path(folder, "bundle"), [item.path for item in calibration], int8=True)
-            # Without the range guard, so that every image is scored at every precision.
-            bundle = dataclasses.replace(bundle, manifest=msgspec.structs.replace(bundle.manifest, ranges={}))
+            # Without its ranges and scene, so that every image is scored at every precision.
+            hashes = {name: digest for name, digest in bundle.manifest.sha256.items() if not name.startswith(SCENES)}
+            manifest = msgspec.structs.replace(bundle.manifest, ranges={}, sha256=hashes)
+            bundle = dataclasses.replace(bundle, manifest=manifest)
             for run in bundle.manifest.parity:
                 if run.precision != "fp16" and not run.fault:
                     with Inspector(bundle, run.backend, run.precision, threshold=detections.RANKING_THRESHOLD) as judge:

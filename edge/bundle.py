@@ -16,10 +16,11 @@ from edge.backends import BackendName, Precision
 from edge.bounded import GIGABYTE, MEGABYTE, leaves, read_bounded
 from edge.errors import BundleError
 from edge.features import NAMES, VERSION
-from edge.frame import Image
-from edge.imaging.health import Health, Ranges
+from edge.frame import Image, Region
+from edge.imaging.health import Ranges, check_names
 from edge.imaging.preprocess import Preprocess
 from edge.parity import Agreement, Observation
+from edge.screening.scene import Scene
 from edge.tasks import Task, Translate
 from edge.tasks.priors import Grid, PriorDetector, Ssd
 
@@ -27,6 +28,8 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 REFERENCES = "references.json"
 TRAINING_IMAGES = "training-images.txt"
+SCENES = "scenes-"
+"""How the name of the file of scenes starts. Its hash follows, so that teaching takes effect with the manifest."""
 PIXELS = "pixels"
 """A graph's input: uint8, 1xHxWxC, gray or BGR."""
 DESCRIPTORS = "descriptors"
@@ -47,6 +50,21 @@ class Reference(msgspec.Struct, frozen=True):
 
 
 _References = Annotated[list[Reference], msgspec.Meta(min_length=1, max_length=100)]
+
+
+class Scenes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    scenes: tuple[Scene, ...] = ()
+    untaught_id: str | None = None
+    """The bundle's id before it was first taught, by which a saved rollback still knows it."""
+
+    def of(self, region: Region | None, tiled: bool = False) -> Scene | None:
+        """A region with no scene of its own should look like the model's images. An area in tiles never does."""
+        known = {(scene.region, scene.tiled): scene for scene in self.scenes}
+        return known.get((region, tiled)) or (None if tiled else known.get((None, False)))
+
+    def as_file(self) -> tuple[str, bytes]:
+        content = msgspec.json.encode(self)
+        return f"{SCENES}{hashlib.sha256(content).hexdigest()[:12]}.json", content
 
 
 class ParityRun(msgspec.Struct, frozen=True):
@@ -94,12 +112,14 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     """Beside a generator that repairs, the one that makes defects. Its files are in the same folder."""
 
     def __post_init__(self) -> None:
-        if unknown := set(self.ranges) - set(Health._fields):
-            raise ValueError(f"unknown range {unknown.pop()!r}")
+        check_names(self.ranges)
         if isinstance(self.task, PriorDetector) and min(self.task.offset_scales) < 0.001:
             raise ValueError("an offset's scale is below 0.001")
         if isinstance(self.task, Ssd):
             _check_grids(self.task.grids)
+
+    def as_file(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
 
 def _check_grids(grids: tuple[Grid, ...]) -> None:
@@ -153,6 +173,10 @@ class Bundle:
         compact = msgspec.json.format(text.encode(), indent=-1)
         return cls(folder, manifest, hashlib.sha256(compact).hexdigest()[:12])
 
+    @property
+    def judges_parts(self) -> bool:
+        return not _makes_defects(self.manifest)
+
     def p2n(self) -> "Bundle":
         """The generator that makes defects, as a bundle of its own."""
         manifest = self.manifest.p2n or self.manifest
@@ -199,6 +223,13 @@ class Bundle:
         """Of the images that edge-train fitted this model on. Empty for any other model."""
         known = TRAINING_IMAGES in self.manifest.sha256
         return self.read(TRAINING_IMAGES).decode(errors="replace").split() if known else []
+
+    def scenes(self) -> Scenes:
+        name = next((name for name in self.manifest.sha256 if name.startswith(SCENES)), None)
+        try:
+            return msgspec.json.decode(self.read(name, MAX_JSON_BYTES), type=Scenes) if name else Scenes()
+        except _UNREADABLE as error:
+            raise BundleError(f"{self.path}/{name} is damaged: {error}") from error
 
     def input_of(self, reference: Reference) -> Image:
         """A PNG states its size first, so a small file cannot unpack to a huge image."""

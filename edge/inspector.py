@@ -1,10 +1,11 @@
 """The one pipeline from frame to verdict."""
 
+import functools
 import os
 import threading
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import msgspec
@@ -14,11 +15,16 @@ from edge.bundle import Bundle
 from edge.errors import BackendError, EdgeError, FrameError
 from edge.frame import Frame, Region
 from edge.imaging.files import read_encoded
-from edge.imaging.health import screen_measured
+from edge.imaging.health import check
 from edge.loader import load
 from edge.result import ErrorReason, Result
+from edge.screening import screen as screen_sight
+from edge.screening import settled
+from edge.screening.sight import Sight
 from edge.stages import Upcoming
 from edge.tasks.evidence import TRUNCATED, decide
+
+Screening = bool | Literal["ranges"]
 
 
 class Inspector:
@@ -43,6 +49,7 @@ class Inspector:
         if threshold is not None and not 0 < threshold < 1:
             raise EdgeError(f"the threshold is {threshold}; it must be between 0 and 1")
         self.task = msgspec.structs.replace(manifest.task, threshold=threshold or manifest.task.threshold)
+        self._scene_of = functools.lru_cache(64)(self.bundle.scenes().of)
         loaded = load(self.bundle, backend, precision, threads, server)
         runner, self._stages, self.backend, self.precision, self.agreement, self.missed_gpu = loaded
         self.device = runner.device
@@ -74,6 +81,12 @@ class Inspector:
         `upcoming` is polled while a GPU works. A Frame that it returns is uploaded meanwhile, for a next call with
         that same object, and must not change until then. `screen=False` is for a tile of a frame already screened.
         """
+        return settled(*self.examine(frame, region, upcoming, screen))
+
+    def examine(
+        self, frame: Frame | NDArray[Any] | bytes, region: Region | None, upcoming: Upcoming | None, screen: Screening
+    ) -> tuple[Result, FrameError | None]:
+        """For a caller whose rules may yet change the verdict: the model's result, and the doubt that bars a pass."""
         if not isinstance(frame, Frame):
             frame = Frame(frame)
         with self._lock:
@@ -83,9 +96,9 @@ class Inspector:
             try:
                 return self._judge(frame, region, upcoming, screen)
             except FrameError as error:
-                return self._reject(frame, error.reason, str(error), health=self._health)
+                return self._reject(frame, error.reason, str(error), health=self._health), None
             except BackendError as error:
-                return self._reject(frame, "worker_fault", str(error))
+                return self._reject(frame, "worker_fault", str(error)), None
 
     def inspect_file(self, path: str | os.PathLike[str], pixel_format: str | None = None) -> Result:
         try:
@@ -97,13 +110,19 @@ class Inspector:
         timings = {"total": _milliseconds(frame.arrived, monotonic())}
         return self._result(frame, verdict="error", reason=reason, message=message, timings_ms=timings, **more)
 
-    def _judge(self, frame: Frame, region: Region | None, upcoming: Upcoming | None, screen: bool) -> Result:
+    def _judge(
+        self, frame: Frame, region: Region | None, upcoming: Upcoming | None, screen: Screening
+    ) -> tuple[Result, FrameError | None]:
         stages, manifest = self._stages, self.bundle.manifest
         started = monotonic()
         placement, measured = stages.prepare(frame, region, upcoming)
         self._health = {"brightness": round(measured.brightness, 5), "sharpness": round(measured.sharpness, 7)}
-        if screen:
-            screen_measured(measured, manifest.ranges, stages.picture)
+        doubt = None
+        if screen == "ranges":
+            check(measured, manifest.ranges)
+        elif screen:
+            sight = Sight(measured, stages.strip(), placement)
+            doubt = screen_sight(sight, manifest.ranges, self._scene_of(region), is_region=region is not None)
         prepared = described = monotonic() - stages.inferring_s
         timings = {"queue": _milliseconds(frame.arrived, started), "preprocess": _milliseconds(started, prepared)}
         if manifest.descriptors:
@@ -120,7 +139,7 @@ class Inspector:
         timings["infer"] = _milliseconds(described, inferred)
         timings["decide"] = _milliseconds(inferred, decided)
         timings["total"] = _milliseconds(frame.arrived, decided)
-        return self._result(
+        result = self._result(
             frame,
             verdict=verdict,
             reason="defect" if verdict == "fail" else None,
@@ -132,6 +151,7 @@ class Inspector:
             health=self._health,
             images=images,
         )
+        return result, doubt
 
     def _result(self, frame: Frame, **outcome: Any) -> Result:
         return Result(

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-import json
+import hashlib
 import math
 import shutil
 import tempfile
@@ -11,11 +11,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from edge.bundle import MANIFEST
+from msgspec.structs import replace
+
+from edge.bundle import MANIFEST, SCENES, Bundle, Scenes
 from edge.errors import BackendError
 from edge.frame import Image
 from edge.inspector import Inspector
 from edge.result import Result
+from edge.screening.tears import Rows
 from surveying.official import Official
 from surveying.rows import Missing, require
 from surveying.scenes import PARTS
@@ -68,13 +71,20 @@ class Session(contextlib.ExitStack):
         return good, bad
 
     def for_any_frame(self, bundle: Path) -> Path:
-        """A copy whose ranges admit every size and scene. It still measures each frame's health."""
+        """A copy whose limits admit every size and scene. It still measures each frame."""
         return self.shared(self._widened, bundle)
 
     def _widened(self, bundle: Path) -> Path:
         copy = shutil.copytree(bundle, self.folder() / bundle.name)
-        manifest = json.loads((copy / MANIFEST).read_text()) | {"ranges": {"brightness": [0, 255]}}
-        (copy / MANIFEST).write_text(json.dumps(manifest))
+        opened, endless = Bundle.open(copy), 1e9
+        limits = {"distance": endless, "rim": endless, "rows": Rows(1, endless, endless), "enlargement": endless}
+        name, scenes = Scenes(tuple(replace(scene, **limits) for scene in opened.scenes().scenes)).as_file()
+        hashes = {file: digest for file, digest in opened.manifest.sha256.items() if not file.startswith(SCENES)}
+        hashes[name] = hashlib.sha256(scenes).hexdigest()
+        (copy / name).write_bytes(scenes)
+        (copy / MANIFEST).write_bytes(
+            replace(opened.manifest, ranges={"brightness": (0, 255)}, sha256=hashes).as_file()
+        )
         return copy
 
     def race(self, *turns: Turn, rounds: int = 5, seconds: float = 0.06, **pause: float) -> list[list[float]]:

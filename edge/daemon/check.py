@@ -38,7 +38,7 @@ def check_station(station: Station) -> Iterator[str]:
         named = f"{version}: " if station.recipes else ""
         loaded = _load(station, version, named)
         if shadow := _shadow_of(version):
-            _load(station, shadow, f"{named}the shadow: ")
+            _load(station.model_copy(update={"any_scene": True}), shadow, f"{named}the shadow: ")  # it decides nothing
         yield f"{named}{loaded}; frames on {station.bind}; deadline {station.deadline_ms:g} ms"
 
 

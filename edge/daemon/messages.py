@@ -56,6 +56,7 @@ class Assignment(msgspec.Struct, frozen=True):
     threads: int | None
     server: str | None
     slot_bytes: int
+    any_scene: bool
     models: tuple[Model, ...] = ()
     """For a replacement: what the first worker loaded."""
 

@@ -45,7 +45,9 @@ class WorkerLost(Exception):
 def assignment_of(station: Station, version: Version) -> Assignment:
     server = str(station.triton) if station.triton else None
     slot_bytes = station.limits.max_frame_mb * MEGABYTE
-    return Assignment(version, station.backend, station.precision, station.threads, server, slot_bytes)
+    return Assignment(
+        version, station.backend, station.precision, station.threads, server, slot_bytes, station.any_scene
+    )
 
 
 class Supervisor:
@@ -194,7 +196,9 @@ class Supervisor:
         if isinstance(loaded, Refusal):
             raise WorkerLost(self, loaded.message)
         if self.loaded is None:
-            self.version = msgspec.structs.replace(self.version, bundles=tuple(model.bundle for model in loaded.models))
+            # A rollback keeps the ids that it was saved with, even if its bundles have been taught since.
+            bundles = self.version.bundles or tuple(model.bundle for model in loaded.models)
+            self.version = msgspec.structs.replace(self.version, bundles=bundles)
             self._assignment = msgspec.structs.replace(self._assignment, version=self.version, models=loaded.models)
             self._load_timeout_s = max(_SHORTEST_RELOAD_TIMEOUT_S, 4 * (monotonic() - self._started_at))
         self.loaded, self.ready = loaded, True

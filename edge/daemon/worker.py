@@ -73,9 +73,12 @@ def load(assignment: Assignment) -> tuple[RecipeInspector, Loaded]:
 
     def open_inspector(path: Path, threshold: float | None) -> Inspector:
         bundle, index = Bundle.open(path), len(models)
-        if version.bundles and version.bundles[index] != bundle.id:
+        pinned = tuple(model.bundle for model in assignment.models) or version.bundles
+        # A rollback still knows a bundle that has been taught since. A replacement loads only what the first one did.
+        known_as = (bundle.id,) if assignment.models else (bundle.id, bundle.scenes().untaught_id)
+        if pinned and pinned[index] not in known_as:
             raise BundleError(
-                f"{bundle.path} changed from {version.bundles[index]} to {bundle.id} since the station loaded it; "
+                f"{bundle.path} changed from {pinned[index]} to {bundle.id} since the station loaded it; "
                 "put it back, or reload the station to serve the new one"
             )
         choice = assignment.models[index] if assignment.models else assignment
@@ -90,7 +93,7 @@ def load(assignment: Assignment) -> tuple[RecipeInspector, Loaded]:
         return inspector
 
     settings = Recipe.model_validate_json(version.definition)
-    recipe = RecipeInspector(version.name, settings, open_inspector)
+    recipe = RecipeInspector(version.name, settings, open_inspector, any_scene=assignment.any_scene)
     overlaps = any(inspector.overlaps for inspector in recipe.inspectors)
     return recipe, Loaded(tuple(models), overlaps, Criteria.of(settings, bundles))
 

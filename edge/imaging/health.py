@@ -1,11 +1,11 @@
 """Whether a frame shows something that the model can judge."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import cv2
-import numpy as np
+from numpy.typing import NDArray
 
 from edge.errors import FrameError
 from edge.frame import Image
@@ -15,10 +15,10 @@ Ranges = dict[str, tuple[float, float]]
 """For fields of `Health`, the lowest and highest value that a bundle was validated for."""
 
 _SAMPLED_ROWS = 64
-_FLAT_CONTRAST = 0.5
-_TORN_SHARE = 0.125
+FLAT_CONTRAST = 0.5
+STRAY_FLAT_ROWS = 0.03
 # Sensor noise gives a covered or blinded camera some contrast.
-_DARK, _BRIGHT, _NOISE_CONTRAST = 16.0, 245.0, 8.0
+_DARK, _BRIGHT, NOISE_CONTRAST = 16.0, 245.0, 8.0
 _NOISE_FROM_DIAGONAL_DETAIL = math.sqrt(math.pi / 2) / 2
 
 
@@ -48,15 +48,25 @@ def measure(picture: Image, aspect: float) -> Health:
     rows, below = picture[:-1:step], picture[1::step]
     downward = cv2.subtract(rows, below, dtype=cv2.CV_16S)
     lines = rows.reshape(len(rows), -1)
+    varying = variation(lines)
     sums = (
         cv2.norm(rows, cv2.NORM_L1),
         cv2.norm(rows, cv2.NORM_L2SQR),
         cv2.norm(rows[:, 1:], rows[:, :-1], cv2.NORM_L2SQR),
         cv2.norm(rows, below, cv2.NORM_L2SQR),
         cv2.norm(downward[:, 1:], downward[:, :-1], cv2.NORM_L1),
-        (np.minimum(lines.max(axis=1), 254) == lines.min(axis=1)).tobytes().count(1),
+        0 if cv2.countNonZero(varying) == len(rows) else int(((varying == 0) & (lines[:, 0] < 255)).sum()),
     )
     return from_sums(sums, len(rows), rows.size, aspect)
+
+
+def row_sums(rows: NDArray[Any]) -> NDArray[Any]:
+    return cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32F).ravel()
+
+
+def variation(rows: Image) -> NDArray[Any]:
+    """Zero for each row of one value. This is several times faster than finding their extremes."""
+    return row_sums(cv2.absdiff(rows[:, 1:], rows[:, :-1]))
 
 
 def from_sums(sums: Sequence[float], rows: int, count: int, aspect: float) -> Health:
@@ -67,7 +77,7 @@ def from_sums(sums: Sequence[float], rows: int, count: int, aspect: float) -> He
     steps = min(squared_steps_across, squared_steps_down)
     noise = diagonal_detail / count * _NOISE_FROM_DIAGONAL_DETAIL
     # A lens out of focus leaves the sensor's noise as it was. The floor keeps a grainy surface's measure steady.
-    sharpness = math.sqrt(max(steps / count - 2 * noise**2, 0.1 * steps / count)) / max(contrast, _FLAT_CONTRAST)
+    sharpness = math.sqrt(max(steps / count - 2 * noise**2, 0.1 * steps / count)) / max(contrast, FLAT_CONTRAST)
     return Health(brightness, contrast, sharpness, noise, aspect, flat_rows / rows)
 
 
@@ -76,41 +86,33 @@ def span(low: float, high: float) -> str:
     return f"{low:.3g} or more" if high >= LARGEST_SIDE else f"{low:.3g} to {high:.3g}"
 
 
-def check(health: Health, ranges: Ranges) -> None:
-    """Raises unless the frame may be judged. A bundle validated on dark or plain scenes accepts such scenes."""
+def check_names(ranges: Ranges) -> None:
+    if unknown := set(ranges) - set(Health._fields):
+        raise ValueError(f"unknown range {unknown.pop()!r}")
+
+
+def fault_in(health: Health, ranges: Ranges) -> FrameError | None:
+    """Why the frame may not be judged. A bundle validated on dark or plain scenes accepts such scenes."""
     outside = [name for name, (low, high) in ranges.items() if not low <= getattr(health, name) <= high]
-    if health.contrast < _FLAT_CONTRAST or ((outside or not ranges) and _looks_blank(health)):
-        raise FrameError(
-            f"the frame is blank (brightness {health.brightness:.0f}, contrast {health.contrast:.1f}); "
-            "check the light, the lens and the trigger",
+    if health.contrast < FLAT_CONTRAST or ((outside or not ranges) and _looks_blank(health)):
+        return FrameError(
+            f"the frame is blank (brightness {health.brightness:.0f}, contrast {health.contrast:.1f}), as with an "
+            "empty belt or a covered lens; check the light, the lens and the trigger",
             "blank_frame",
         )
-    if outside:
-        faults = (f"{name} is {getattr(health, name):.3g}, validated for {span(*ranges[name])}" for name in outside)
-        raise FrameError("; ".join(faults), "out_of_range")
+    if not outside:
+        return None
+    faults = (f"{name} is {getattr(health, name):.3g}, validated for {span(*ranges[name])}" for name in outside)
+    return FrameError("; ".join(faults), "out_of_range")
 
 
-def screen(picture: Image, aspect: float, ranges: Ranges) -> None:
-    """Raises unless the resized frame may be judged."""
-    screen_measured(measure(picture, aspect), ranges, lambda: picture)
-
-
-def screen_measured(health: Health, ranges: Ranges, fetch_picture: Callable[[], Image]) -> None:
-    """The picture is rarely needed, and may be on a GPU."""
-    check(health, ranges)
-    # With no range to go by. A scene that is black by design is black from its first row.
-    if not ranges and health.flat_rows >= _TORN_SHARE and (picture := fetch_picture())[0].any():
-        black = 1 - picture.reshape(len(picture), -1).any(axis=1).mean()
-        if black >= _TORN_SHARE:
-            raise FrameError(
-                f"{black:.0%} of the frame's rows are pure black, as when a transfer loses packets; "
-                "if the line's frames look like this, export the bundle with --images",
-                "blank_frame",
-            )
+def check(health: Health, ranges: Ranges) -> None:
+    if fault := fault_in(health, ranges):
+        raise fault
 
 
 def _looks_blank(health: Health) -> bool:
-    if health.contrast >= _NOISE_CONTRAST:
+    if health.contrast >= NOISE_CONTRAST:
         return False
     only_noise = health.noise > 0.8 * health.contrast
     return only_noise or not _DARK <= health.brightness <= _BRIGHT

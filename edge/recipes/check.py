@@ -1,5 +1,6 @@
 """One check of a recipe: a bundle on a region, whole or in tiles, then its rules and its locator."""
 
+import shlex
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,8 +17,11 @@ from edge.inspector import Inspector
 from edge.recipes import tiles
 from edge.recipes.passes import Passes
 from edge.recipes.rules import Rules
-from edge.recipes.screening import screen_area, screen_tiles
+from edge.recipes.screening import screen_tiles
 from edge.result import Detection, Result
+from edge.screening import screen
+from edge.screening.sight import sight_of_area
+from edge.screening.tears import check_unbroken
 from edge.tasks import Classify, Detector
 from edge.tasks.boxes import MAX_DETECTIONS
 from edge.tasks.evidence import TRUNCATED
@@ -29,11 +33,14 @@ _Views = Sequence[tuple[Region, Result]]
 class LoadedCheck:
     """Raises EdgeError, before any model loads, when the check asks for what its bundles cannot do."""
 
-    def __init__(self, check: Check, open_inspector: OpenInspector) -> None:
-        manifest, threshold = Bundle.open(check.bundle).manifest, check.threshold
-        self.region = Region(**check.region.model_dump()) if check.region else None
+    def __init__(self, check: Check, open_inspector: OpenInspector, any_scene: bool) -> None:
+        bundle = Bundle.open(check.bundle)
+        manifest, threshold = bundle.manifest, check.threshold
+        self.region = region_of(check)
         self._grid = _grid(check.tiles, manifest) if check.tiles else None
-        _check_shape(self.region, self._grid, manifest)
+        self._scene = bundle.scenes().of(self.region, tiled=bool(self._grid))
+        if not (self._scene and self._scene.ranges):
+            _check_shape(self.region, self._grid, manifest)
         self._rules = None
         if check.rules:
             if not isinstance(manifest.task, Detector):
@@ -42,6 +49,8 @@ class LoadedCheck:
             threshold = self._rules.lowest_score
         if check.locate and isinstance(Bundle.open(check.locate).manifest.task, Classify):
             raise EdgeError(f"locate is {check.locate}, a classifier, which finds no boxes; name a detector")
+        if not (self._scene or any_scene):
+            raise _untaught(check)
         self.inspector = open_inspector(check.bundle, threshold)
         self._locator = open_inspector(check.locate, check.locate_threshold) if check.locate else None
         self.is_plain = not (self._grid or self._rules or self._locator)
@@ -74,10 +83,19 @@ class LoadedCheck:
         image = passes.image()
         check_region(area, *image.shape[:2])
         places = tiles.cover(area, grid)
-        screen_area(area.of(image), self.inspector.bundle.manifest.ranges)
+        manifest = self.inspector.bundle.manifest
+        sight = sight_of_area(area.of(image), manifest.preprocess)
+        if self._scene:
+            doubt = screen(sight, {}, self._scene)
+            passes.doubt = passes.doubt or doubt
+            return [(place, passes.run(self.inspector, place, screen=False)) for place in places]
+        if manifest.ranges:  # which describe tiles
+            check_unbroken(sight)
+        else:
+            screen(sight, {}, None, is_region=bool(self.region))
         views, refused = [], []
         for place in places:
-            result = passes.run(self.inspector, place)
+            result = passes.run(self.inspector, place, screen="ranges")
             if result.reason in ("blank_frame", "out_of_range"):
                 refused.append((place, result))
             elif result.verdict == "error":
@@ -87,6 +105,19 @@ class LoadedCheck:
         screen_tiles(image, refused, len(views))
         # A plain tile may hold the one small defect, so the model sees it too.
         return views + [(place, passes.run(self.inspector, place, screen=False)) for place, _ in refused]
+
+
+def region_of(check: Check) -> Region | None:
+    return Region(**check.region.model_dump()) if check.region else None
+
+
+def _untaught(check: Check) -> EdgeError:
+    target = "STATION.toml" if check.region or check.tiles else shlex.quote(str(check.bundle))
+    return EdgeError(
+        f"{check.bundle} was not taught the scene{' of these tiles' * bool(check.tiles)}, so it could pass an empty "
+        f"belt or a part out of view; run edge teach {target} IMAGES with frames from the line, or accept that with "
+        "any_scene = true in the station file (or --any-scene)"
+    )
 
 
 def worst(results: Sequence[Result]) -> Result:
@@ -113,7 +144,7 @@ def _check_shape(region: Region | None, grid: tiles.Grid | None, manifest: Manif
     if not low <= width / height <= high:
         raise EdgeError(
             f"the model would see {width}x{height} pixels, but takes an aspect of {span(low, high)}, so every "
-            "part would be out_of_range; change the region or tiles, or make the bundle with images of that shape"
+            "part would be out_of_range; change the region or tiles, or run edge teach STATION.toml IMAGES"
         )
 
 

@@ -16,15 +16,19 @@ from edge.inspector import Inspector
 from edge.recipes.check import LoadedCheck, OpenInspector, worst
 from edge.recipes.passes import Passes
 from edge.result import Result
+from edge.screening import settled
 
 
 class RecipeInspector:
     """Loads a recipe, then gives one result a frame. Raises EdgeError when the recipe is unusable.
 
-    `open_inspector` is called once for each bundle and threshold, in the order of the checks.
+    `open_inspector` is called once for each bundle and threshold, in the order of the checks. Without `any_scene`, a
+    check whose bundle was not taught its scene makes the recipe unusable.
     """
 
-    def __init__(self, name: str | None, recipe: Recipe, open_inspector: OpenInspector) -> None:
+    def __init__(
+        self, name: str | None, recipe: Recipe, open_inspector: OpenInspector, *, any_scene: bool = True
+    ) -> None:
         self.name = name
         self.inspectors: list[Inspector] = []
 
@@ -36,7 +40,7 @@ class RecipeInspector:
         self._checks: list[LoadedCheck] = []
         try:
             for check in recipe.checks:
-                self._checks.append(LoadedCheck(check, open_once))
+                self._checks.append(LoadedCheck(check, open_once, any_scene))
         except EdgeError as error:
             self.close()
             if name is None:
@@ -60,7 +64,7 @@ class RecipeInspector:
             frame = Frame(frame)
         passes = Passes(frame, self._gray)
         return replace(
-            self._judge(passes),
+            settled(self._judge(passes), passes.doubt),
             part_id=frame.part_id,
             camera=frame.camera,
             seq=frame.seq,
@@ -101,8 +105,8 @@ class RecipeInspector:
         self.close()
 
 
-def open_recipe(station: Station, name: str | None = None) -> RecipeInspector:
-    """With the station's back end and precision. Without a name, the recipe that its file starts with."""
+def recipe_named(station: Station, name: str | None) -> tuple[str | None, Recipe]:
+    """Without a name, the recipe that the station's file starts with."""
     book = station.recipe_book()
     if name is None:
         name = station.recipe if station.recipe in book else next(iter(book))
@@ -110,6 +114,11 @@ def open_recipe(station: Station, name: str | None = None) -> RecipeInspector:
         names = ", ".join(repr(known) for known in book if known is not None)
         remedy = f"choose from {names}" if names else "the station has only a bundle"
         raise EdgeError(f"there is no recipe {name!r}; {remedy}")
+    return name, book[name]
+
+
+def open_recipe(station: Station, name: str | None = None) -> RecipeInspector:
+    """With the station's back end and precision. Without a name, the recipe that its file starts with."""
     server = str(station.triton) if station.triton else None
 
     def open_inspector(bundle: Path, threshold: float | None) -> Inspector:
@@ -117,7 +126,7 @@ def open_recipe(station: Station, name: str | None = None) -> RecipeInspector:
             bundle, station.backend, station.precision, threshold=threshold, threads=station.threads, server=server
         )
 
-    return RecipeInspector(name, book[name], open_inspector)
+    return RecipeInspector(*recipe_named(station, name), open_inspector)
 
 
 def _joined(names: Iterable[str]) -> str:

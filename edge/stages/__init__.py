@@ -39,8 +39,8 @@ class Stages(Protocol):
     def pixels(self) -> Image:
         """The model's input."""
 
-    def picture(self) -> Image:
-        """The same without its padding."""
+    def strip(self) -> Image:
+        """`screening.sight.strip_of` the same without its padding."""
 
     def outputs(self) -> Outputs: ...
 

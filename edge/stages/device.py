@@ -24,6 +24,7 @@ from edge.imaging import health
 from edge.imaging.formats import to_eight_bits
 from edge.imaging.pixels import check_region
 from edge.imaging.preprocess import Placement
+from edge.screening.sight import in_gray
 from edge.stages import Upcoming
 from edge.stages.compaction import Compaction
 from edge.stages.drawing import Drawing, Launches, Layout, compile_kernels, pitch
@@ -45,6 +46,7 @@ class _Program(NamedTuple):
     steps: list[Step]
     placement: Placement
     sampled_rows: int
+    strip: Image
 
 
 def open_device_stages(bundle: Bundle, backend: Backend) -> "DeviceStages":
@@ -128,8 +130,9 @@ class DeviceStages:
         with cuda.reporting_faults(), self._stream:
             return cast(Image, self._canvas.get().reshape(self._spec.shape))
 
-    def picture(self) -> Image:
-        return self._drawn.placement.target.of(self.pixels()) if self._drawn else self.pixels()
+    def strip(self) -> Image:
+        assert self._drawn
+        return in_gray(self._drawn.strip)
 
     def outputs(self) -> Outputs:
         if self._compaction:
@@ -196,6 +199,7 @@ class DeviceStages:
         sampled = health.sampled_rows(height)
         sizes = pitch(picture), width * channels, channels, sampled.step
         drawing.add(self._health, len(sampled), _HEALTH_BLOCK, picture, *sizes, self._report)
+        strip = drawing.add_strip()
 
         def draw() -> None:
             cuda.fill(self._report)
@@ -205,7 +209,7 @@ class DeviceStages:
             steps = [self._graph(draw, self._to_gray, self._measure, self._send_report)]
         else:
             steps = self._around_the_model(draw)
-        return _Program(drawing, steps, placement, len(sampled))
+        return _Program(drawing, steps, placement, len(sampled), strip)
 
     def _add_descriptors(self, names: tuple[str, ...]) -> None:
         from edge.gpu.descriptors import DevicePasses

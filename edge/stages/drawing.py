@@ -8,10 +8,11 @@ import cupy
 import cv2
 import numpy as np
 
-from edge.frame import Region
+from edge.frame import Image, Region
 from edge.gpu import cuda
 from edge.imaging.formats import PixelFormat
 from edge.imaging.preprocess import Interpolation, Placement
+from edge.screening.sight import column_step
 from edge.stages import taps
 
 _BLOCK, _TILE = 256, (32, 8)
@@ -98,6 +99,17 @@ class Drawing(Launches):
         else:
             tables = (taps.linear(*axis, as_area=method == "area") for axis in ((columns, width), (rows, height)))
             self._resized("linear", image, self.picture, *map(cupy.asarray, tables))
+
+    def add_strip(self) -> Image:
+        """Host memory that then gets the picture's columns for `screening.sight.strip_of`, before they are gray."""
+        height, width, channels = self.picture.shape
+        step = column_step(width, channels)
+        strip = cupy.empty((height, width // step, channels), np.uint8)
+        strides = map(np.int64, (pitch(self.picture), step * channels, 1))
+        self.add_for_each("gather", strip.size, self.picture, *strides, width // step, channels, 1, strip.size, strip)
+        arrived = cuda.pinned(strip.shape if channels > 1 else strip.shape[:2], np.uint8)
+        self._launches.append(functools.partial(cuda.copy, arrived, strip))
+        return arrived
 
     def _eight_bits(self, layout: Layout, peak: object) -> cuda.DeviceArray:
         stored, width, height = layout

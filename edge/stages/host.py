@@ -9,6 +9,7 @@ from edge.frame import Frame, Image, Region
 from edge.imaging.health import Health, measure
 from edge.imaging.pixels import check_region, image_of
 from edge.imaging.preprocess import Canvas, Placement
+from edge.screening.sight import strip_of
 from edge.stages import Upcoming
 from edge.tasks import Task
 from edge.tasks.evidence import Evidence, Outputs
@@ -50,8 +51,8 @@ class HostStages:
     def pixels(self) -> Image:
         return self._canvas.pixels
 
-    def picture(self) -> Image:
-        return self._canvas.picture
+    def strip(self) -> Image:
+        return strip_of(self._canvas.picture)
 
     def outputs(self) -> Outputs:
         return self._outputs

@@ -13,6 +13,7 @@ from edge.bundle import Descriptors
 from edge.errors import EdgeError
 from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
+from edge.screening.scene import Scene
 from edge.tasks import Task
 
 Floats = NDArray[np.float32]
@@ -62,6 +63,8 @@ class Source:
     origin: dict[str, str] = field(default_factory=dict)
     ranges: Ranges = field(default_factory=dict)
     """Set by our trainer. For other models they are measured on the export's images."""
+    scene: Scene | None = None
+    """Likewise."""
     descriptors: Descriptors | None = None
     training_images: tuple[str, ...] = ()
     """Their fingerprints, where they are known."""

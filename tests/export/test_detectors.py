@@ -11,7 +11,7 @@ from helpers import run
 from edge import Inspector
 from edge.bundle import Bundle
 from edge.imaging.preprocess import Preprocess
-from edge_export.convert.samples import validated_ranges
+from edge.screening.teaching import learn
 
 
 def unmatched(boxes, others):
@@ -80,13 +80,13 @@ def test_a_camera_shaped_bundle_refuses_frames_that_it_would_shrink(export, tiny
 def test_the_shapes_that_an_oblong_takes_do_not_depend_on_the_number_of_images(parts, count):
     wide, tall = (Preprocess(*size, 1, "letterbox") for size in ((64, 32), (32, 64)))
     strip = cv2.resize(parts.good[0], (128, 40))
-    low, high = validated_ranges([strip] * count, wide)["aspect"]
+    low, high = learn([strip] * count, wide).ranges["aspect"]
     assert 1.8 < low <= 2, "a squarer frame would be shrunk, and a tile of the input's own size is not"
     assert high > 100, "a longer one is shown as a square would show it"
-    low, high = validated_ranges([strip.T] * count, tall)["aspect"]
+    low, high = learn([strip.T] * count, tall).ranges["aspect"]
     assert low < 0.01
     assert 0.5 <= high < 0.55
-    assert validated_ranges([strip[:, :40]] * count, wide)["aspect"][0] <= 1, "the line's own frames are taken"
+    assert learn([strip[:, :40]] * count, wide).ranges["aspect"][0] <= 1, "the line's own frames are taken"
 
 
 def test_options_reach_the_bundle(export, tiny, tmp_path):

@@ -18,6 +18,7 @@ from edge.gpu import cuda
 from edge.imaging import health
 from edge.imaging.preprocess import Preprocess
 from edge.loader import load
+from edge.screening.teaching import sight_of
 from edge.tasks.evidence import TRUNCATED
 
 SPEC = Preprocess(96, 64, 3, "letterbox")
@@ -128,7 +129,7 @@ def test_a_value_that_is_not_finite_is_an_error_wherever_it_is(gpu, tmp_path):
 
 def test_when_every_cell_is_a_candidate_none_is_lost(gpu, tmp_path):
     bundle = handmade.detector(tmp_path / "b", Preprocess(512, 512, 1))
-    image = np.random.default_rng(0).integers(200, 256, (512, 512), np.uint8)
+    image = 200 + scene((512, 512)) // 3
     found, expected = (Inspector(bundle, backend).inspect(image) for backend in ("tensorrt", "onnxruntime"))
     assert (found.verdict, found.message) == ("fail", TRUNCATED)
     assert found.score == pytest.approx(expected.score, abs=1e-4)
@@ -165,7 +166,9 @@ def test_a_frame_takes_one_upload_and_one_graph_and_little_comes_back(machine, d
     counters = ("captures", "graph_launches", "bytes_uploaded", "bytes_downloaded")
     before = np.array([getattr(machine, name) for name in counters])
     assert device.inspect(BAD).verdict == "fail"
-    assert ([getattr(machine, name) for name in counters] - before).tolist() == [0, 1, BAD.nbytes, 72]
+    strip = sight_of(BAD, device.bundle.manifest.preprocess).strip.size * device.bundle.manifest.preprocess.channels
+    assert ([getattr(machine, name) for name in counters] - before).tolist() == [0, 1, BAD.nbytes, 72 + strip]
+    assert cv2.absdiff(device._stages.strip(), sight_of(BAD, device.bundle.manifest.preprocess).strip).max() <= 1
 
 
 def test_graphs_are_kept_for_the_latest_shapes_only(machine, gpu, bundle, host, monkeypatch):

@@ -23,7 +23,7 @@ from edge.daemon.supervisor import assignment_of
 folder = Path(sys.argv[1])
 image = cv2.imread(str(folder / "dented.png"))
 frames = [image, *(cv2.imencode(kind, image)[1].tobytes() for kind in (".jpg", ".png", ".bmp", ".tiff", ".webp"))]
-station = Station(bundle=folder / "spots.bundle", backend="onnxruntime")
+station = Station(bundle=folder / "spots.bundle", backend="onnxruntime", any_scene=True)
 recipe, _ = worker.load(assignment_of(station, starting_choice(station).live))
 sys.addaudithook(lambda event, given: event in ("import", "open", "compile") and print(event, given[0]))
 print(*(recipe.inspect(frame).verdict for frame in frames))

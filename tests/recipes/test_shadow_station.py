@@ -11,7 +11,7 @@ from edge.errors import EdgeError
 
 def test_a_shadow_follows_the_live_recipe_and_changes_no_verdict(start, tmp_path, marks_bundle, demo_bundle, parts):
     station = start(
-        'backend = "onnxruntime"\nthreads = 1\ndeadline_ms = 30000\nrecipe = "plain"\n'
+        'backend = "onnxruntime"\nthreads = 1\ndeadline_ms = 30000\nrecipe = "plain"\nany_scene = true\n'
         f'recipes.plain = {{ bundle = "{demo_bundle}" }}\n'
         f'recipes.trial = {{ bundle = "{marks_bundle}", shadow = "{demo_bundle}", threshold = 0.95 }}',
         bundle=None,
@@ -35,6 +35,6 @@ def test_a_shadow_follows_the_live_recipe_and_changes_no_verdict(start, tmp_path
 
 
 def test_the_check_holds_a_shadow_to_the_rules(station_file):
-    file = station_file('[recipes.A]\nbundle = "marks"\nshadow = "washers"\nrules.pit.max_count = 1')
+    file = station_file('any_scene = true\n[recipes.A]\nbundle = "marks"\nshadow = "washers"\nrules.pit.max_count = 1')
     with pytest.raises(EdgeError, match="recipe 'A': the shadow: rules need a detector"):
         list(check_station(load_station(file, {"bind": "tcp://127.0.0.1:0", "metrics": "127.0.0.1:0"})))

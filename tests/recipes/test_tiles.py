@@ -86,7 +86,7 @@ def faulty(image):
 def test_a_blank_or_torn_frame_never_passes(recipe, surface):
     inspector = recipe(*TILED)
     for image in faulty(surface(width=700, height=700)):
-        assert inspector.inspect(image).reason == "blank_frame"
+        assert inspector.inspect(image).reason in ("blank_frame", "torn_frame")
 
 
 def sheet(rng, height, width):
@@ -122,4 +122,4 @@ def test_a_trained_classifier_finds_ten_pixels_only_in_tiles(recipe, tmp_path):
     assert shrunk[0] == pytest.approx(shrunk[1], abs=0.05)
     small = good[:400, 400:1200].copy()
     for image in (*faulty(small), small // 3, cv2.convertScaleAbs(small, alpha=1.5)):
-        assert inspector.inspect(image).reason in ("blank_frame", "out_of_range")
+        assert inspector.inspect(image).reason in ("blank_frame", "out_of_range", "torn_frame")

@@ -95,12 +95,3 @@ def test_lost_rows_are_flat_and_glare_is_not():
     picture = noisy(120, 30)
     picture[:64], picture[64:96] = 255, 0
     assert health.measure(picture, 1).flat_rows == 0.125
-
-
-def test_without_ranges_a_torn_frame_is_refused_but_a_black_background_is_not():
-    picture = noisy(120, 30)
-    picture[200:] = 0
-    with pytest.raises(FrameError, match="22% of the frame's rows are pure black"):
-        health.screen(picture, 1, {})
-    picture[:20] = 0
-    health.screen(picture, 1, {})

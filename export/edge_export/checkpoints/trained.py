@@ -15,6 +15,7 @@ from edge.bundle import Descriptors
 from edge.errors import EdgeError
 from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
+from edge.screening.scene import Scene
 from edge.tasks import Classify
 from edge_export.checkpoints.restricted import load_checkpoint
 from edge_export.convert.tracing import run_module, to_onnx
@@ -42,6 +43,7 @@ class Trained(msgspec.Struct, frozen=True):
     """With both inputs, the side of the blocks that the frame is averaged over for the convolutions."""
     training_images: tuple[str, ...] = ()
     """Their fingerprints."""
+    scene: Scene | None = None
 
     @property
     def design(self) -> Design:
@@ -80,6 +82,7 @@ class Trained(msgspec.Struct, frozen=True):
             normalisation=Normalisation("gray" if self.preprocess.channels == 1 else "bgr", scale=1),
             origin={"model": self.model, "input": self.input, **self.origin},
             ranges=self.ranges,
+            scene=self.scene,
             descriptors=self.descriptors,
             training_images=self.training_images,
         )

@@ -95,9 +95,5 @@ def export(output: Path, images: Path | None, int8: bool, defects_from: Path | N
         make_bundle(source, output, files, pixel_format=request.pixel_format, int8=int8, say=click.echo)
         if files and source.ranges:
             click.echo("The ranges are those of the model's training; --images does not change them.")
-        if not (files or source.ranges):
-            click.echo(
-                "Export with --images DIR, and the bundle will also refuse frames whose light or focus has changed."
-            )
     if source.preprocess.fit == "crop":
         click.echo(crop_warning(source.preprocess, request))  # last, where it is seen

@@ -13,8 +13,9 @@ import numpy as np
 import onnx
 
 from edge.backends import Precision
-from edge.bundle import FORMAT, MANIFEST, REFERENCES, TRAINING_IMAGES, Bundle, Manifest, ParityRun
+from edge.bundle import FORMAT, MANIFEST, REFERENCES, TRAINING_IMAGES, Bundle, Manifest, ParityRun, Scenes
 from edge.imaging.health import span
+from edge.screening.teaching import LEAST_IMAGES, learn
 from edge.tasks import FasterRcnn
 from edge_export.convert import samples as sampling
 from edge_export.convert.destination import check_destination, write_folder
@@ -75,17 +76,19 @@ def make_bundle(
         Sample(str(file), spec.apply(image))
         for file, image in zip(images, sampling.read_images(images, spec, pixel_format), strict=True)
     ] or sampling.generated_samples(spec)
-    if images and not source.ranges:
-        ranges = sampling.validated_ranges(sampling.read_images(images, spec, pixel_format), spec)
-        source = dataclasses.replace(source, ranges=ranges)
+    if images and not source.scene:
+        ranges, scene = learn(sampling.read_images(images, spec, pixel_format), spec)
+        source = dataclasses.replace(source, ranges=source.ranges or ranges, scene=scene)
     manifest, files = convert(source, pictures, "given" if images else "generated", int8=int8, say=say)
     if p2n:
         manifest = msgspec.structs.replace(manifest, p2n=p2n.manifest, sha256=manifest.sha256 | p2n.manifest.sha256)
         files |= p2n.files
-    write_folder(destination, files | {MANIFEST: msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"})
+    write_folder(destination, files | {MANIFEST: manifest.as_file()})
     bundle = Bundle.open(destination, to_inspect=False)
     if ranges := manifest.ranges:
         say("Validated for " + ", ".join(f"{name} {span(*limits)}" for name, limits in ranges.items()))
+    if not source.scene and bundle.judges_parts:
+        say(f"A station needs it taught first: edge teach {destination} IMAGES, with {LEAST_IMAGES} frames or more")
     say(f"Wrote {destination} ({bundle.id}) with {', '.join(manifest.graphs)}")
     return bundle
 
@@ -129,6 +132,8 @@ def convert(
 
     files = {prefix + _GRAPH_FILES[precision]: graphs[precision].SerializeToString() for precision in shipped}
     files |= _reference_files(gate, pictures, blanks, prefix)
+    if source.scene:
+        files |= dict([Scenes((source.scene,)).as_file()])
     if source.training_images:
         files[TRAINING_IMAGES] = "".join(f"{fingerprint}\n" for fingerprint in source.training_images).encode()
     manifest = Manifest(

@@ -1,6 +1,5 @@
-"""The images that an export is checked on, and the conditions that they show it was validated for."""
+"""The images that an export is checked on."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -12,10 +11,8 @@ from edge.ahead import ahead
 from edge.bundle import DESCRIPTORS, PIXELS
 from edge.features import Extractor
 from edge.frame import Image
-from edge.imaging import health
-from edge.imaging.drift import DRIFTS
 from edge.imaging.files import read_image
-from edge.imaging.preprocess import LARGEST_SIDE, Canvas, Preprocess
+from edge.imaging.preprocess import Preprocess
 from edge.tasks import Translate
 from edge_export.convert.half import Feed
 from edge_export.convert.pixel_input import normalise
@@ -23,8 +20,6 @@ from edge_export.source import Floats, Source
 
 MOST_SAMPLES = 256
 _GENERATED = 16
-_STRAY_FLAT_ROWS = 0.03
-_LEAST_MARGIN = 1.05
 T = TypeVar("T")
 
 
@@ -99,37 +94,3 @@ def generated_samples(spec: Preprocess) -> list[Sample]:
         noisy = (picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8)
         samples.append(Sample(f"generated image {index}", spec.apply(noisy)))
     return samples
-
-
-def validated_ranges(images: Iterable[Image], spec: Preprocess) -> health.Ranges:
-    """The span of each health measure over the images under everyday drift, with a margin for parts not seen."""
-    canvas = Canvas(spec, np.empty(spec.shape, np.uint8))
-    rng = np.random.default_rng(0)
-    measured = []
-    for image in images:
-        for drift in DRIFTS.values():
-            canvas.draw(drift(image, rng))
-            measured.append(health.measure(canvas.picture, image.shape[1] / image.shape[0]))
-    count = len(measured) / len(DRIFTS)
-    usual = _LEAST_MARGIN + 2 / math.sqrt(count)
-    # Overexposure erases defects, and the drift has already widened the brightness, so its margin is the least.
-    margin = np.array([min(usual, 1 + 10 / count) if name == "brightness" else usual for name in health.Health._fields])
-    lows, highs = np.min(measured, axis=0) / margin, np.max(measured, axis=0) * margin
-    ranges = {
-        name: (round(float(low), 4), round(float(high), 4))
-        for name, low, high in zip(health.Health._fields, lows, highs, strict=True)
-    }
-    ranges["flat_rows"] = (0.0, round(ranges["flat_rows"][1] + _STRAY_FLAT_ROWS, 4))
-    if spec.fit == "letterbox":
-        del ranges["aspect"]
-        if spec.width != spec.height:
-            ranges["aspect"] = _unshrunk_aspects(spec, [each.aspect for each in measured])
-    return ranges
-
-
-def _unshrunk_aspects(spec: Preprocess, seen: Sequence[float]) -> tuple[float, float]:
-    """A square shows the longer side of every shape at one scale. An oblong shrinks whatever is squarer than itself."""
-    shapes = [spec.width / spec.height, *seen]
-    if spec.width > spec.height:
-        return round(min(shapes) / _LEAST_MARGIN, 4), float(LARGEST_SIDE)
-    return 0.0, round(max(shapes) * _LEAST_MARGIN, 4)

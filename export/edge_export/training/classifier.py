@@ -17,14 +17,14 @@ from edge.evaluation.thresholds import threshold_for_escape_rate
 from edge.evaluation.verdicts import inspect_all, summarise
 from edge.features import NAMES, VERSION
 from edge.frame import Image
-from edge.imaging.health import Ranges
 from edge.imaging.preprocess import Preprocess
 from edge.inspector import Inspector
+from edge.screening.teaching import MOST_IMAGES, Lesson, learn
 from edge.tasks import Classify
 from edge_export.checkpoints.trained import Trained, is_trained
 from edge_export.convert.bundling import make_bundle
 from edge_export.convert.destination import check_destination
-from edge_export.convert.samples import MOST_SAMPLES, Sample, as_inputs_of, read_images, spread, validated_ranges
+from edge_export.convert.samples import MOST_SAMPLES, Sample, as_inputs_of, read_images, spread
 from edge_export.models.catalogue import ESTIMATORS
 from edge_export.source import ExportError, Say, Source
 from edge_export.training.dataset import Dataset
@@ -37,7 +37,6 @@ from edge_export.training.sweep import sweep, sweep_as_text
 from edge_export.training.views import describe_views
 
 VALIDATION_SHARE = 0.15
-_RANGE_IMAGES = 1000
 
 Describe = Callable[[Sequence[Path], Preprocess, Settings], NDArray[np.float32]]
 
@@ -74,7 +73,7 @@ class Trainer:
     ) -> None:
         self._training, self._validation, self._describe, self._say = training, validation, describe, say
         self._survey = functools.cache(functools.partial(Survey.of, training.paths))
-        self._ranges = functools.cache(self._measure_ranges)
+        self._lesson = functools.cache(self._learn)
         self._pictures_and_fingerprints = functools.lru_cache(1)(self._decode_all)
 
     def train(self, destination: Path, settings: Settings, rng: np.random.Generator) -> Bundle:
@@ -117,7 +116,7 @@ class Trainer:
             )
         pooled = msgspec.structs.replace(spec, width=spec.width // pooling, height=spec.height // pooling)
         pictures, fingerprints = self._pictures_and_fingerprints(pooled, design.has_pixels, settings.pixel_format)
-        ranges = self._ranges(spec, settings.pixel_format)
+        ranges, scene = self._lesson(spec, settings.pixel_format)
         views, descriptors = np.empty(0, np.float32), None
         if design.has_descriptors:
             views = self._describe(training.paths, spec, settings)
@@ -133,7 +132,9 @@ class Trainer:
             threshold=settings.threshold or design.threshold,
             scores="lengths" if design.gives_lengths else "probabilities" if design.model in ESTIMATORS else "logits",
         )
-        trained = Trained(design.model, task, spec, ranges, origin, design.input, descriptors, pooling, fingerprints)
+        trained = Trained(
+            design.model, task, spec, ranges, origin, design.input, descriptors, pooling, fingerprints, scene
+        )
         return trained, Material(training.targets, pictures, views)
 
     def _decode_all(
@@ -148,8 +149,8 @@ class Trainer:
                 pictures.append(spec.apply(image))
         return pictures, tuple(fingerprints)
 
-    def _measure_ranges(self, spec: Preprocess, pixel_format: str | None) -> Ranges:
-        return validated_ranges(read_images(spread(self._training.paths, _RANGE_IMAGES), spec, pixel_format), spec)
+    def _learn(self, spec: Preprocess, pixel_format: str | None) -> Lesson:
+        return learn(read_images(spread(self._training.paths, MOST_IMAGES), spec, pixel_format), spec)
 
     def _threshold(self, source: Source, settings: Settings, escape_rate: float) -> float:
         spec, usual = source.preprocess, source.task.threshold

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from edge.bundle import Bundle
 from edge.imaging.preprocess import Preprocess
+from edge.screening.teaching import learn
 from edge.synthesis.regions import draw_region, with_region
 from edge.tasks.translate import GUIDE_TILES, Direction, Guide
 from edge_export.convert.bundling import convert, make_bundle
-from edge_export.convert.samples import Sample, read_images, spread, validated_ranges
+from edge_export.convert.samples import Sample, read_images, spread
 from edge_export.convert.tracing import run_module, to_onnx
 from edge_export.convert.translation import calibrated, translation_source
 from edge_export.models.cyclegan.generators import Retoucher
@@ -92,10 +93,12 @@ def export(
 
     say("The generator that repairs:")
     n2p = source_of(generators["n2p"], spec, "n2p", labels if len(labels) == 1 else ("defect",), origin=origin)
+    ranges, scene = learn(read_images(spread(trained + good, _SURVEYED), spec, pixel_format), spec)
     findings: list[str] = []
     n2p = dataclasses.replace(
         calibrated(n2p, good, defective, pixel_format, findings.append),
-        ranges=validated_ranges(read_images(spread(trained + good, _SURVEYED), spec, pixel_format), spec),
+        ranges=ranges,
+        scene=scene,
         training_images=material.fingerprints,
     )
     checked = spread(good, _CHECKED) + spread(defective, _CHECKED)

@@ -1,0 +1,89 @@
+"""Teaches a bundle on the disk its ranges and scene, for whole frames or for a check's region or tiles."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from edge.ahead import ahead
+from edge.atomic import write_atomically
+from edge.bundle import MANIFEST, SCENES, Bundle, Scenes
+from edge.errors import EdgeError, FrameError
+from edge.frame import Image, Region
+from edge.imaging.files import read_image
+from edge.imaging.pixels import check_region
+from edge.screening import screen
+from edge.screening.scene import Scene
+from edge.screening.teaching import LEAST_IMAGES, MOST_IMAGES, learn, sight_of
+
+
+class Teacher:
+    """Raises EdgeError. Nothing is written before `save`."""
+
+    def __init__(self, path: Path, files: Sequence[Path], pixel_format: str | None) -> None:
+        if len(files) < LEAST_IMAGES:
+            raise EdgeError(
+                f"{len(files)} images are too few to teach from; give {LEAST_IMAGES} or more, and better 100"
+            )
+        self._bundle, self._pixel_format = Bundle.open(path), pixel_format
+        self.files = files[:: -(-len(files) // MOST_IMAGES)]
+        self._ranges, taught = self._bundle.manifest.ranges, self._bundle.scenes()
+        self._scenes = {(scene.region, scene.tiled): scene for scene in taught.scenes}
+        self._untaught_id = taught.untaught_id if taught.scenes else self._bundle.id
+
+    def teach(self, region: Region | None = None, tiled: bool = False) -> dict[Path, FrameError]:
+        """Returns the images that are so unlike the rest that they could not pass."""
+        manifest, spec = self._bundle.manifest, self._bundle.manifest.preprocess
+        ranges, scene = learn(self._images(region), spec, tiled)
+        assert scene
+        if region or tiled:
+            scene = replace(scene, region=region, tiled=tiled, ranges=ranges)
+        elif not ("training_images" in manifest.origin and self._ranges and self._fit_the_ranges(scene)):
+            self._ranges = ranges  # a trainer's were checked against its model, so they stay while they serve
+        self._scenes[region, tiled] = scene
+        refused = {}
+        for file, image in zip(self.files, self._images(region), strict=True):
+            if fault := self._fault(image, scene):
+                refused[file] = fault
+        if 2 * len(refused) > len(self.files):
+            raise EdgeError(f"most of the images cannot be taught; in {min(refused)}, {refused[min(refused)]}")
+        return refused
+
+    def save(self) -> Bundle:
+        """The manifest is replaced last, so a failure or a power cut leaves the bundle as it was."""
+        folder, manifest = self._bundle.path, self._bundle.manifest
+        name, content = Scenes(tuple(self._scenes.values()), self._untaught_id).as_file()
+        others = {file: digest for file, digest in manifest.sha256.items() if not file.startswith(SCENES)}
+        hashes = others | {name: hashlib.sha256(content).hexdigest()}
+        try:
+            write_atomically(folder / name, content)
+            write_atomically(folder / MANIFEST, replace(manifest, ranges=self._ranges, sha256=hashes).as_file())
+        except OSError as error:
+            raise EdgeError(f"{folder} cannot be written: {error.strerror}; teach a copy of it") from error
+        for outdated in manifest.sha256.keys() - hashes.keys():
+            (folder / outdated).unlink(missing_ok=True)
+        return Bundle.open(folder)
+
+    def _fit_the_ranges(self, scene: Scene) -> bool:
+        faults = (self._fault(image, scene) for image in self._images(None))
+        return not any(fault and fault.reason in ("out_of_range", "blank_frame") for fault in faults)
+
+    def _fault(self, image: Image, scene: Scene) -> FrameError | None:
+        try:
+            return screen(sight_of(image, self._bundle.manifest.preprocess, scene.tiled), self._ranges, scene)
+        except FrameError as error:
+            return error
+
+    def _images(self, region: Region | None) -> Iterator[Image]:
+        def read(file: Path) -> Image:
+            image = read_image(file, self._pixel_format, gray=self._bundle.manifest.preprocess.channels == 1)
+            if not region:
+                return image
+            try:
+                check_region(region, *image.shape[:2])
+            except FrameError as error:
+                raise EdgeError(f"{file}: {error}; give whole frames, as the camera sends them") from error
+            return region.of(image)
+
+        return ahead(read, self.files)

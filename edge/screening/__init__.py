@@ -1,0 +1,73 @@
+"""Whether a frame shows the part that a bundle was made for, all of it, and in one piece.
+
+A fault that is certain is raised. One that a large defect could also cause is only a doubt: the model judges the
+frame, a fail stands, and a pass becomes an error.
+"""
+
+import math
+
+from msgspec.structs import replace
+
+from edge.errors import FrameError
+from edge.imaging import health
+from edge.result import Result
+from edge.screening import untaught
+from edge.screening.diagnosis import CUT_OFF, diagnose
+from edge.screening.scene import Scene, distance, outline_of
+from edge.screening.sight import Sight
+from edge.screening.tears import Rows, check_unbroken, glare, measure_rows, torn
+
+_UNLIKE = "the frame is unlike those that the bundle was taught: another object, or a part out of place or cut off"
+
+
+def screen(sight: Sight, ranges: health.Ranges, scene: Scene | None, *, is_region: bool = False) -> FrameError | None:
+    """Raises FrameError, or returns the doubt if there is one. A region has the size that its user chose."""
+    ranges = scene.ranges if scene and scene.ranges else ranges
+    fault = health.fault_in(sight.health, ranges)
+    tallest, widest = ranges.get("aspect", (0, math.inf))
+    if fault and (fault.reason == "blank_frame" or not tallest <= sight.health.aspect <= widest):
+        raise fault
+    if scene:
+        return _screen_taught(sight, scene, fault)
+    if not is_region:
+        untaught.check_size(sight)
+    if not ranges:
+        untaught.check_content(sight)
+    if fault or ranges.get("flat_rows", (0, 0))[1] <= health.STRAY_FLAT_ROWS:  # unless validated on frames with bars
+        check_unbroken(sight)
+    if fault:
+        raise fault
+    return None
+
+
+def settled(result: Result, doubt: FrameError | None) -> Result:
+    if not doubt or result.verdict != "pass":
+        return result
+    unjudged = replace(result, score=None, label=None, detections=(), images={})
+    return replace(unjudged, verdict="error", reason=doubt.reason, message=str(doubt))
+
+
+def _screen_taught(sight: Sight, scene: Scene, fault: FrameError | None) -> FrameError | None:
+    if sight.enlargement > scene.enlargement:
+        raise untaught.too_small(sight)
+    rows, outline = measure_rows(sight.strip), outline_of(sight.strip, sight.health)
+    if rows.repeated and not scene.has_bars:
+        check_unbroken(sight)
+    mean, axes, cuts = scene.arrays
+    offset = outline.thumbnail - mean
+    is_cut, is_far = max(cuts.dot(offset).tolist()) > 1, distance(offset, axes) > scene.distance
+    if (fault or is_cut or is_far) and (found := diagnose(scene, outline, sight.health, is_far)):
+        raise found
+    if fault:
+        raise fault
+    if rows.repeated > scene.rows.repeated and rows.repeated - glare(sight.strip) > scene.rows.repeated:
+        raise torn(f"{rows.repeated:.0%} of the picture's rows repeat the one before")
+    if is_cut or outline.rim > scene.rim:
+        return FrameError(CUT_OFF, "wrong_scene")
+    return _seam(rows, scene.rows) or (FrameError(_UNLIKE, "wrong_scene") if is_far else None)
+
+
+def _seam(rows: Rows, limits: Rows) -> FrameError | None:
+    if rows.roughest > limits.roughest or rows.seam > limits.seam:
+        return torn("some of the picture's rows do not continue the ones before")
+    return None

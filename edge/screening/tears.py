@@ -1,0 +1,68 @@
+"""The traces that a broken transfer or a half-written file leaves between neighbouring rows."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from edge.errors import FrameError
+from edge.frame import Image
+from edge.imaging.health import row_sums, variation
+from edge.screening.sight import Sight
+
+# A seam is a small step in most columns. The cap keeps a part's own edges, large steps in a few, from outweighing it.
+_STEP_CAP, _STEP_FLOOR = 16, 3
+_ABRUPT_STEP = 8
+
+
+class Rows(NamedTuple):
+    """A step is the mean difference between a row and the next, in gray levels."""
+
+    repeated: float
+    """The share of rows that equal the next."""
+    roughest: float
+    """The largest step."""
+    seam: float
+    """The largest share by which a step exceeds the median of the five around it."""
+
+
+def measure_rows(strip: Image) -> Rows:
+    differences, columns = cv2.absdiff(strip[1:], strip[:-1]), strip.shape[1]
+    steps = row_sums(differences)
+    least, most, _, _ = cv2.minMaxLoc(steps)
+    cv2.threshold(differences, _STEP_CAP, 0, cv2.THRESH_TRUNC, differences)
+    capped = row_sums(differences)
+    capped += _STEP_FLOOR * columns
+    seam = cv2.minMaxLoc(capped / cv2.medianBlur(capped, 5).ravel())[1] - 1
+    return Rows(0.0 if least else 1 - cv2.countNonZero(steps) / len(steps), most / columns, seam)
+
+
+def glare(strip: Image) -> float:
+    """The share of rows that are pure white. They repeat, and yet nothing was lost."""
+    return float((strip.min(axis=1) == 255).mean())
+
+
+def breaks_off(sight: Sight) -> bool:
+    """Whether the picture gives way at once, across most of its width, to rows of one value. Background fades."""
+    strip, reach = sight.strip, sight.blended_rows
+    levels, flat = strip[:, 0], variation(strip) == 0
+    if not flat.any():
+        return False
+    if flat[0] and flat[-1] and levels[0] == levels[-1]:  # a plain ground, or bars, on both sides of the picture
+        ground = flat & (levels == levels[0])
+        flat &= ~(np.logical_and.accumulate(ground) | np.logical_and.accumulate(ground[::-1])[::-1])
+    for upper in np.flatnonzero(flat[1:] != flat[:-1]).tolist():
+        row, near = (upper, upper + reach) if flat[upper] else (upper + 1, upper + 1 - reach)
+        steps = np.abs(strip[min(max(near, 0), len(strip) - 1)].astype(np.int16) - levels[row])
+        if 2 * np.count_nonzero(steps > (_ABRUPT_STEP if levels[row] else 0)) > len(steps):
+            return True
+    return False
+
+
+def check_unbroken(sight: Sight) -> None:
+    if breaks_off(sight):
+        raise torn("the picture breaks off into rows of one value")
+
+
+def torn(trace: str) -> FrameError:
+    return FrameError(f"{trace}, as when a transfer loses packets or a file is only partly written", "torn_frame")
