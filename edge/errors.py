@@ -1,6 +1,9 @@
 """Failures whose message is written for the user."""
 
-from edge.result import ErrorReason
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `--help` imports this module, and must not wait for msgspec
+    from edge.result import ErrorReason
 
 
 class EdgeError(Exception):
@@ -18,6 +21,6 @@ class BackendError(EdgeError):
 class FrameError(EdgeError):
     """One frame cannot be inspected. It becomes the verdict `error`; the next frame is served."""
 
-    def __init__(self, message: str, reason: ErrorReason = "bad_frame") -> None:
+    def __init__(self, message: str, reason: "ErrorReason" = "bad_frame") -> None:
         super().__init__(message)
         self.reason = reason
