@@ -1,5 +1,7 @@
 """Watches each camera's results for what no single frame shows. It raises alarms, and never changes a verdict."""
 
+from collections.abc import Container
+
 from edge.config.station import Alarms
 from edge.result import ErrorReason, Result
 
@@ -68,7 +70,8 @@ class Watch:
             self._baseline = self._mean
 
 
-def camera_alarms(watches: dict[str, Watch], limits: Alarms, now: float) -> dict[str, str]:
+def camera_alarms(watches: dict[str, Watch], limits: Alarms, now: float, absent: Container[str] = ()) -> dict[str, str]:
+    """The cameras that are `absent` have an alarm of their own, which gives the cause."""
     alarms: dict[str, list[str]] = {}
     for name, watch in watches.items():
         found: dict[str, str] = {
@@ -76,6 +79,8 @@ def camera_alarms(watches: dict[str, Watch], limits: Alarms, now: float) -> dict
         }
         if watch.is_missing:
             found["missing_frame"] = _PLAIN_WORDS["missing_frame"]
+        if name in absent:
+            found.pop("missing_frame", None)
         if watch.repeats >= limits.frozen_frames:
             found["frozen"] = "sends the same picture again and again"
         if watch.rejects >= limits.reject_run:

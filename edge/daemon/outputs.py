@@ -88,7 +88,9 @@ class Outputs:
         live = self._recipes.live
         if live.version.definition != self._definition:
             self._follow(live.version.definition)
-        self.alarms = self._alarms(now, ready) | roster.alarms(now)
+        cameras = roster.states()
+        absent = {name for name, camera in cameras.items() if not camera.up}
+        self.alarms = self._alarms(now, ready, absent) | roster.alarms(now)
         state = State(
             ready=ready and roster.all_present,
             recipe=live.version.name,
@@ -99,7 +101,7 @@ class Outputs:
             counts=dict(zip(_VERDICTS, self._counts, strict=True)),
             deadline_ms=self._station.deadline_ms,
             alarms=self.alarms,
-            cameras=roster.states(),
+            cameras=cameras,
             recounts=roster.recounts,
         )
         for feed in self.feeds.values():
@@ -121,8 +123,8 @@ class Outputs:
             terms = Terms("The shadow model", 0.05, os.SCHED_IDLE, patience_s, lambda *_: self._shadowed, image_mb=32)
             self.feeds["shadow"] = Feed("shadow", terms, self._station)
 
-    def _alarms(self, now: float, ready: bool) -> dict[str, str]:
-        alarms = camera_alarms(self.tally.watches, self._station.alarms, now) | self._recipes.alarms()
+    def _alarms(self, now: float, ready: bool, absent: set[str]) -> dict[str, str]:
+        alarms = camera_alarms(self.tally.watches, self._station.alarms, now, absent) | self._recipes.alarms()
         if not ready:
             alarms["not_ready"] = "The station is not inspecting. No part can pass."
         for feed in self.feeds.values():

@@ -188,5 +188,6 @@ def test_a_lost_camera_keeps_its_alarm_until_it_sends_again():
     watch = Watch()
     watch.observe(Result(verdict="error", reason="missing_frame"), now=0)
     assert list(camera_alarms({"cam0": watch}, Alarms(), now=3600)) == ["missing_frame"]
+    assert not camera_alarms({"cam0": watch}, Alarms(), now=0, absent={"cam0"})
     watch.observe(Result(verdict="pass", score=0.1), now=3600)
     assert not camera_alarms({"cam0": watch}, Alarms(), now=3600)
