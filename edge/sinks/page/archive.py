@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from edge.errors import EdgeError
-from edge.evidence.reading import Gap, ImageLost
+from edge.evidence.reading import Gap, ImageLost, Record
+from edge.evidence.searching import Searcher
 from edge.frame import Frame
 from edge.sinks.page.entries import Entry, Key, by_weight, merged
-from edge.sinks.page.history import History
 
 REJECTS = 6
 _RECENT, _HINTS = 10_000, 6
@@ -61,16 +61,16 @@ class Archive:
         """The result that stands for this one's part."""
         if (part_id := latest.part_id) is None:
             return latest
-        stored = self._ask(lambda history: history.results_of(part_id, _LIVE_DEPTH))
+        stored = self._ask(lambda store: _entries(store.results_of(part_id, _LIVE_DEPTH)))
         inherited = _of(part_id, self._inherited or ())[:_LIVE_DEPTH]
         return by_weight(merged([latest, *inherited, *self._recent_of(part_id, _LIVE_DEPTH)], stored or ()))[0]
 
     def find(self, part_id: str) -> Found:
         """The recent parts count too: the store may have missed them."""
 
-        def search(history: History) -> tuple[list[Entry], dict[str, int], list[Gap]]:
-            stored = [*_of(part_id, history.journalled()), *history.results_of(part_id)]
-            return stored, history.counts_of(part_id), history.gaps()
+        def search(store: Searcher) -> tuple[list[Entry], dict[str, int], list[Gap]]:
+            stored = [*_of(part_id, _entries(store.journalled())), *_entries(store.results_of(part_id))]
+            return stored, store.counts_of(part_id), store.gaps()
 
         stored, stored_counts, gaps = self._ask(search) or ([], {}, None)
         entries = by_weight(merged(self._recent_of(part_id, _RECENT), stored))
@@ -83,7 +83,7 @@ class Archive:
         with self._lock:
             recent = {entry.part_id for kind in self._recent.values() for entry in kind}
         ids = {found for start in folded for found in recent if found and start in found.casefold()}
-        stored = self._ask(lambda history: [found for start in starts for found in history.ids_starting(start, _HINTS)])
+        stored = self._ask(lambda store: [found for start in starts for found in store.ids_starting(start, _HINTS)])
         ids.update(stored or ())
         ends = tuple(folded)
         return sorted(ids - {text}, key=lambda found: (not found.casefold().endswith(ends), len(found), found))[:_HINTS]
@@ -92,33 +92,37 @@ class Archive:
         """Raises EdgeError and OSError."""
         if not self.store:
             raise ImageLost("the station keeps no evidence")
-        with closing(History(self.store)) as history:
-            return history.frame_of(record, key)
+        with closing(Searcher(self.store)) as store:
+            return store.frame_of(record, *key)
 
     def _recent_of(self, part_id: str, depth: int) -> list[Entry]:
         with self._lock:
             kinds = [_of(part_id, kind) for kind in self._recent.values()]
         return [entry for kind in kinds for entry in kind[-depth:]]
 
-    def _scan(self, history: History) -> None:
-        if (last := history.last_record()) < self._scanned_to:  # the store was started afresh
+    def _scan(self, store: Searcher) -> None:
+        if (last := store.last_record()) < self._scanned_to:  # the store was started afresh
             self._scanned_to = 0
-        fresh = history.rejects(self._scanned_to, last, REJECTS)
+        fresh = _entries(store.rejects(self._scanned_to, last, REJECTS))
         if self._inherited is None:
-            self._inherited = [entry for entry in history.journalled() if entry.verdict != "pass"]
+            self._inherited = _entries(each for each in store.journalled() if each.result.verdict != "pass")
             fresh = [*self._inherited[:REJECTS], *fresh]
         self._stored_rejects = merged(fresh, self._stored_rejects)[:REJECTS]
         self._scanned_to = last
 
-    def _ask(self, question: Callable[[History], _Answer]) -> _Answer | None:
+    def _ask(self, question: Callable[[Searcher], _Answer]) -> _Answer | None:
         """None without a store, or when it cannot be read."""
         if not self.store:
             return None
         try:
-            with closing(History(self.store)) as history:
-                return question(history)
+            with closing(Searcher(self.store)) as store:
+                return question(store)
         except (EdgeError, OSError):
             return None
+
+
+def _entries(records: Iterable[Record]) -> list[Entry]:
+    return [Entry.of_record(record) for record in records]
 
 
 def _of(part_id: str, entries: Iterable[Entry]) -> list[Entry]:

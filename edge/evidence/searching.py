@@ -1,9 +1,7 @@
-"""The page's questions to the evidence store."""
+"""Questions that are asked of a store several times a second, so that each reads little of it."""
 
-from edge.evidence import Store
-from edge.evidence.reading import ImageLost
+from edge.evidence.reading import ImageLost, Record, Store
 from edge.frame import Frame
-from edge.sinks.page.entries import Entry, Key
 
 _MOST_RESULTS = 1000
 _MOST_SCANNED = 200_000
@@ -11,18 +9,18 @@ _MOST_SCANNED = 200_000
 _MOST_SPELLINGS = 16
 
 
-class History(Store):
+class Searcher(Store):
     """Every method raises EdgeError for a store that cannot be read."""
 
-    def results_of(self, part_id: str, depth: int = -1) -> list[Entry]:
+    def results_of(self, part_id: str, depth: int = -1) -> list[Record]:
         """Among the id's latest `depth` records, or all. Where there are too many, passes are left out first."""
         latest = "SELECT id FROM parts WHERE part_id = ? ORDER BY id DESC LIMIT ?"
         order = "verdict != 'fail', verdict != 'error', id DESC"
-        return self._entries(f"id IN ({latest}) ORDER BY {order} LIMIT ?", part_id, depth, _MOST_RESULTS)
+        return self._records(f"id IN ({latest}) ORDER BY {order} LIMIT ?", part_id, depth, _MOST_RESULTS)
 
-    def journalled(self) -> list[Entry]:
+    def journalled(self) -> list[Record]:
         """What the database has yet to take, newest first. On a full disk that is a lot, and slow to read."""
-        return [Entry.of_record(record) for record in reversed(self._journalled()[1])]
+        return self._journalled()[1][::-1]
 
     def counts_of(self, part_id: str) -> dict[str, int]:
         return dict(self._rows("SELECT verdict, count(*) FROM parts WHERE part_id = ? GROUP BY verdict", part_id))
@@ -30,10 +28,10 @@ class History(Store):
     def last_record(self) -> int:
         return int(self._rows("SELECT max(id) FROM parts")[0][0] or 0)
 
-    def rejects(self, after: int, last: int, count: int) -> list[Entry]:
+    def rejects(self, after: int, last: int, count: int) -> list[Record]:
         """Newest first."""
         test = "id > ? AND id <= ? AND verdict != 'pass' ORDER BY id DESC LIMIT ?"
-        return self._entries(test, max(after, last - _MOST_SCANNED), last, count)
+        return self._records(test, max(after, last - _MOST_SCANNED), last, count)
 
     def ids_starting(self, text: str, count: int) -> list[str]:
         """In any case. It follows the index letter by letter, because LIKE would read all of it."""
@@ -43,15 +41,12 @@ class History(Store):
             starts = [start for start in longer if self._ids_from(start, 1)][:_MOST_SPELLINGS]
         return [found for start in starts for found in self._ids_from(start, count)]
 
-    def frame_of(self, record: int, key: Key) -> Frame:
-        """A store that was started afresh gives its ids to other parts, so the key must match too."""
-        if not self._rows("SELECT 1 FROM parts WHERE id = ? AND number = ? AND time = ?", record, *key):
+    def frame_of(self, record: int, number: int, time: float) -> Frame:
+        """A store that was started afresh gives its ids to other parts, so the number and the time must match too."""
+        if not self._rows("SELECT 1 FROM parts WHERE id = ? AND number = ? AND time = ?", record, number, time):
             raise ImageLost("its record has been deleted")
         return self.frame(record)
 
     def _ids_from(self, start: str, count: int) -> list[str]:
         rows = self._rows("SELECT DISTINCT part_id FROM parts WHERE part_id >= ? ORDER BY 1 LIMIT ?", start, count)
         return [found for (found,) in rows if found.startswith(start)]
-
-    def _entries(self, test: str, *values: object) -> list[Entry]:
-        return [Entry.of_record(record) for record in self._records(test, *values)]
