@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from edge.evidence import Record
     from edge.result import Result
 
-_NEVER_JUDGED = ("deadline", "overload", "not_ready", "worker_fault", "repeated_frame", "id_conflict")
+_NEVER_JUDGED = ("deadline", "overload", "not_ready", "worker_fault", "id_conflict")
 """Errors that say nothing of the image, so that any bundle would change them."""
 
 
@@ -40,6 +40,7 @@ def replay(place: Path, candidate: Path, as_json: bool, **flags: Any) -> None:
 
     from edge.cli.output import printable
     from edge.config import load_station
+    from edge.daemon.messages import is_repeat
     from edge.evidence.reading import ImageLost, Selection, Store
     from edge.recipes import RecipeInspector, open_recipe
 
@@ -47,7 +48,7 @@ def replay(place: Path, candidate: Path, as_json: bool, **flags: Any) -> None:
     is_station = candidate.is_file()
     station = load_station(candidate if is_station else None, model if is_station else {"bundle": candidate, **model})
     moves: Counter[tuple[str, str]] = Counter()
-    recipes, lost, unjudged = set(), 0, 0
+    recipes, lost, unjudged, repeats = set(), 0, 0, 0
     with Store(place) as store, contextlib.ExitStack() as stack:
 
         @functools.cache
@@ -57,6 +58,9 @@ def replay(place: Path, candidate: Path, as_json: bool, **flags: Any) -> None:
         for record in store.records(Selection(**flags, with_image=True)):
             recipes.add(record.result.recipe)
             if record.result.reason == "bad_recipe":  # it was meant for no recipe that the station had
+                continue
+            if is_repeat(record.result):  # the image alone cannot show that, and no bundle would change it
+                repeats += 1
                 continue
             if record.result.reason in _NEVER_JUDGED and "error" not in flags["verdicts"]:
                 unjudged += 1
@@ -73,6 +77,8 @@ def replay(place: Path, candidate: Path, as_json: bool, **flags: Any) -> None:
             _show(record, result, as_json)
     if unjudged:
         click.echo(f"left out: {unjudged} that the station never judged; --verdict error replays them", err=True)
+    if repeats:
+        click.echo(f"left out: {repeats} that repeated all or some of an earlier part's picture", err=True)
     if not moves:
         raise options.Refusal(f"{store.folder} has no readable image that matches, so nothing was replayed")
     changes = {move: count for move, count in sorted(moves.items()) if move[0] != move[1]}

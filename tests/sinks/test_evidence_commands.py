@@ -10,10 +10,11 @@ import pytest
 from click.testing import CliRunner
 from delivering import part, state, station_with
 from helpers import run
-from station import Station
+from station import Station, request
 
 from edge.cli import main
 from edge.client import Client
+from edge.demo.simulator import draw_part
 from edge.evaluation.layouts import read_dataset
 from edge.evidence import Store
 from edge.frame import Frame
@@ -97,6 +98,21 @@ def test_parts_that_were_never_judged_are_no_change_and_mixed_recipes_are_named(
     assert "1 error -> pass" in edge("replay", tmp_path, demo_bundle, "--verdict", "error", status=1).stdout
     assert "2 recipes" in edge("evidence", "dataset", tmp_path, "-o", tmp_path / "both").stderr
     assert not edge("evidence", "dataset", tmp_path, "-o", tmp_path / "one", "--recipe", "nut").stderr
+
+
+def test_a_picture_that_held_an_earlier_parts_rows_is_never_replayed_as_a_pass(start, demo_bundle):
+    first = draw_part(np.random.default_rng(1), defective=False)
+    torn = first.copy()
+    top = torn[: len(torn) // 2]
+    top[:] = np.clip(top + np.random.default_rng(2).integers(-2, 3, top.shape), 0, 255)
+    station = start("deadline_ms = 30000\n[evidence]\nkeep_free_mb = 1", allow_repeats=False)
+    peer = station.connect()
+    sent = [request(image, {"part_id": name}) for name, image in (("a", first), ("b", torn), ("c", first))]
+    assert [peer.ask(each)["reason"] for each in sent] == [None, "torn_frame", "repeated_frame"]
+    station.wait_for("edge_sink_events_total", 3, sink="evidence", event="images_recorded")
+    done = edge("replay", station.file, demo_bundle, "--verdict", "error", "--verdict", "pass")
+    assert "1 parts replayed, 0 changed" in done.stdout
+    assert "2 that repeated" in done.stderr
 
 
 def test_find(line, tmp_path, parts):
