@@ -8,24 +8,35 @@ _MOST_FOR_DEFECTS = 0.85
 _OVERFULL = 1.1
 
 
+def room_for_defects(sizes: Mapping[str, int], room: int, of_errors: float) -> float:
+    """Their share, and what the others leave free. `of_errors` is the fraction of the verdicts that are errors.
+
+    Errors always count as their share, whatever their images and verdicts take, so no flood of them makes it less.
+    """
+    others = sizes["verdicts"] * (1 - of_errors) + sizes.get("pass", 0) + _SHARES["error"] * room
+    return min(max(room - others, _SHARES["reject"] * room), _MOST_FOR_DEFECTS * room)
+
+
 def kinds_to_prune(
-    before: Mapping[str, int], sizes: Mapping[str, int], room: int, needed: int, for_defects: int
+    sizes: Mapping[str, int], room: int, needed: int, for_defects: int, defects_room: float
 ) -> list[str]:
-    """In the order to try them; none once `needed` bytes fit. `before` is the sizes before any went for this batch.
+    """In the order to try them; none once `needed` bytes fit. No old defect has made way yet for `for_defects` of them.
 
     The kind that is furthest over its share comes first, but error frames that are over theirs come before all.
     Defects make way only for defects, unless the room has shrunk around them.
     """
     used, defects = sum(sizes.values()), sizes.get("reject", 0)
-    has_shrunk = before.get("reject", 0) > _MOST_FOR_DEFECTS * room or used > _OVERFULL * room
-    if defects and not has_shrunk and defects + for_defects > _MOST_FOR_DEFECTS * room:
+    fits, has_shrunk = used + needed <= room, defects > _MOST_FOR_DEFECTS * room
+    if defects and for_defects > 0 and defects + for_defects > defects_room and not (fits and has_shrunk):
         return ["reject"]
-    if used + needed <= room:
+    if fits:
         return []
-    defects_may_go = has_shrunk or before.get("reject", 0) - defects < for_defects
-    kinds = [kind for kind in sizes if kind != "reject" or defects_may_go]
     errors_first = sizes.get("error", 0) > _SHARES["error"] * room
-    return sorted(kinds, key=lambda kind: (errors_first and kind == "error", sizes[kind] / _SHARES[kind]))[::-1]
+    kinds = sorted(sizes, key=lambda kind: (errors_first and kind == "error", sizes[kind] / _SHARES[kind]))[::-1]
+    if not defects or used > _OVERFULL * room:
+        return kinds
+    kinds.remove("reject")
+    return [*kinds, "reject"] if for_defects > 0 or has_shrunk else kinds
 
 
 def rooms_for_images(sizes: Mapping[str, int], room: int) -> tuple[int, int]:

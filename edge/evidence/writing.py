@@ -5,6 +5,7 @@ import fcntl
 import itertools
 import os
 import sqlite3
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -32,7 +33,7 @@ from edge.evidence.layout import (
     number_from,
 )
 from edge.evidence.packs import Kind, Packs
-from edge.evidence.pruning import kinds_to_prune, rooms_for_images
+from edge.evidence.pruning import kinds_to_prune, room_for_defects, rooms_for_images
 from edge.evidence.space import WAL_BYTES, Space
 
 SET_ASIDE = "damaged-"
@@ -40,6 +41,7 @@ _KINDS: dict[str, Kind] = {"fail": "reject", "error": "error", "pass": "pass"}
 """Of each verdict's image, in the order of their claims."""
 _ROW_OVERHEAD = 160
 _PRUNING_S = 1.0
+_SAMPLED_BITS = 8
 # FULL flushes each commit. Leaving that to a checkpoint would let an open reader hold it up.
 _SETTINGS = f"""
 PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;
@@ -198,12 +200,25 @@ class Writer:
         A long outside reader swells SQLite's log. That is not counted, since pruning would only swell it more.
         """
         before, until = self._sizes(), monotonic() + _PRUNING_S
+        defects_room = room_for_defects(before, room, self._fraction_of_errors()) if for_defects else room
         while True:
             sizes = self._sizes()
-            kinds = kinds_to_prune(before, sizes, room, needed, for_defects)
+            made_way = before.get("reject", 0) - sizes.get("reject", 0)
+            kinds = kinds_to_prune(sizes, room, needed, for_defects - made_way, defects_room)
             has_done_enough = monotonic() > until and sum(before.values()) - sum(sizes.values()) >= needed
             if has_done_enough or not any(self._prune_oldest(kind, room) for kind in kinds):
                 return
+
+    def _fraction_of_errors(self) -> float:
+        """Of the verdicts' bytes, by a sample. It keeps to the same rows, which the disk then need not read again."""
+        totals, last = self.totals(), number_from(self._database, "SELECT max(id) FROM parts")
+        count = totals.get("parts_recorded", 0) - totals.get("parts_pruned", 0)
+        step = 1 << (count >> _SAMPLED_BITS).bit_length()
+        starts = range((last - count) // step * step, last + 1, step)
+        ids = [start + zlib.crc32(b"%d" % start) % step for start in starts]  # uneven, as cameras take turns
+        query = f"SELECT verdict, sum(length(result)) FROM parts WHERE id IN ({','.join(map(str, ids))}) GROUP BY 1"
+        sizes = Counter[str](dict(self._database.execute(query)))
+        return sizes["error"] / max(sizes.total(), 1)
 
     def _prune_oldest(self, kind: str, room: int) -> bool:
         events: Counter[str] = Counter()

@@ -259,6 +259,28 @@ def test_no_flood_of_errors_costs_a_defect_its_image(tmp_path):
     assert ids_in(tmp_path, verdicts=["error"]).count("e59") == 200
 
 
+@pytest.mark.parametrize("passes", [0, 50], ids=["alone", "among passes"])
+def test_defects_that_come_during_a_flood_of_errors_are_kept_as_without_it(tmp_path, passes):
+    def defects_kept(folder, errors):
+        with recording(folder, quota_mb=16) as sink:
+            sink.deliver([part(number, "fail", NOISE) for number in range(100)], state())
+            for number in range(100, 190):
+                parts = [part(None, verdict, message="x" * 300) for verdict in ["pass"] * passes + ["error"] * errors]
+                sink.deliver([*parts, part(number, "fail", NOISE)], state())
+        return set(ids_in(folder, with_image=True))
+
+    assert set(range(60, 190)) <= defects_kept(tmp_path / "calm", 0) <= defects_kept(tmp_path / "flooded", 300)
+
+
+def test_verdicts_win_their_share_back_from_defects(tmp_path):
+    with recording(tmp_path, quota_mb=16) as sink:
+        for number in range(300):
+            passes = [part(message="x" * 300) for _ in range(200 if number >= 200 else 0)]
+            sink.deliver([*passes, part(number, "fail", NOISE)], state())
+    assert (tmp_path / "evidence" / "evidence.sqlite").stat().st_size > 0.4 * 13 * MB
+    assert len(ids_in(tmp_path, with_image=True)) * NOISE.nbytes > 0.48 * 13 * MB
+
+
 def test_the_hash_follows_everything_that_decides_and_nothing_else(tmp_path):
     bundle = SimpleNamespace(id="b", manifest=SimpleNamespace(task=SimpleNamespace(threshold=0.4)))
 
