@@ -1,5 +1,6 @@
 """Masks of any depth, name or place are used, or the user is told. None is judged as an image."""
 
+import cv2
 import numpy as np
 import PIL.Image
 import pytest
@@ -150,6 +151,37 @@ def test_frames_that_only_resemble_masks_are_judged(tmp_path, caplog):
     )
     mixed = write(tmp_path / "mixed", "cut/0.png", "ok/1.png", {"ok/0.png": EMPTY, "cut/1.png": dark_field})
     assert ([len(read_dataset(folder, "test")) for folder in (backlit, mixed)], caplog.text) == ([6, 4], "")
+
+
+@pytest.mark.parametrize("name", ["{}/label_{}.png", "{}/7seg_{}.png", "{}_label/{}.png"])
+@pytest.mark.parametrize("frame", [IMAGE[..., 1] % 5, MASK], ids=["dark field", "thresholded"])
+def test_frames_that_resemble_masks_may_be_of_a_label(tmp_path, caplog, frame, name):
+    files = {name.format(kind, n).replace("ok_label", "ok"): frame for kind in ("ok", "torn") for n in range(3)}
+    items = read_dataset(write(tmp_path, files), "test")
+    assert ([item.defective for item in items], caplog.text) == ([False] * 3 + [True] * 3, "")
+
+
+def test_frames_that_resemble_masks_may_have_masks(tmp_path):
+    files = dict.fromkeys(("ok/fine.png", "cut/bad.png"), IMAGE[..., 1] % 5) | {"cut/bad_label.png": MASK}
+    items = read_dataset(write(tmp_path, files), "test")
+    assert (summary(items), len(items)) == (FOUND, 2)
+
+
+@pytest.mark.parametrize("place", ["{0}/{1}_m.png", "Masken/{1}.png", "Masken/{0}/{1}.png", "{0}/bin/{1}.png"])
+@pytest.mark.parametrize(
+    "paint",
+    [
+        lambda on: saved(on.astype(np.uint8) + 1),
+        lambda on: saved(np.where(on[..., None], (253, 231, 36), (68, 1, 84)).astype(np.uint8)),
+        lambda on: saved(cv2.GaussianBlur(on.repeat(8, 0).repeat(8, 1) * np.uint8(255), (0, 0), 2)),
+    ],
+    ids=["1 and 2", "colours", "soft"],
+)
+def test_a_mask_with_no_telling_name_need_not_be_black_and_white(tmp_path, caplog, paint, place):
+    masks = {place.format("cut", "bad"): paint(ON), place.format("ok", "fine"): paint(EMPTY > 0)}
+    bad, fine = read_dataset(write(tmp_path, "ok/fine.jpg", "cut/bad.jpg", masks), "test")
+    assert (bad.path.name, len(bad.boxes), fine.path.name) == ("bad.jpg", 1, "fine.jpg")
+    assert "taken for its mask" in caplog.text
 
 
 SMALL = np.pad(np.full((10, 20), 255, np.uint8), ((0, 30), (10, 50)))

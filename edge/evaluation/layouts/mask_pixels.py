@@ -22,6 +22,7 @@ from edge.result import Detection
 DEFECT = "defect"
 """The label of a box that was made from a mask."""
 _MOST_LEVELS, _LEAST_PURE_SHARE, _LEAST_FLAT_SHARE, _LEAST_BORDER_SHARE = 24, 0.95, 0.9, 0.9
+_LEAST_GROUND_SHARE = 0.5
 _JPEG_RIPPLE, _JPEG_RINGING, _SAMPLED_ROWS = 8, 32, 256
 
 
@@ -93,6 +94,12 @@ def look_of(path: Path) -> Look:
         return Look.DRAWING
     pure = values.dtype == np.uint8 and ((levels < _JPEG_RIPPLE) | (~levels < _JPEG_RIPPLE)).mean() >= _LEAST_PURE_SHARE
     return Look.STARK if flat or pure or (found[0] == 0 and len(found) <= _MOST_LEVELS) else Look.PHOTOGRAPH
+
+
+def is_drawn(path: Path) -> bool:
+    """Whether it has marks on a ground that is free of noise, whatever their colours and however soft their edges."""
+    values = _layer(path).values
+    return bool(_LEAST_GROUND_SHARE <= (values == _border_colour(values)).all(axis=2).mean() < 1)
 
 
 def _has_two_tones(levels: NDArray[np.uint8]) -> bool:

@@ -8,10 +8,10 @@ from pathlib import Path, PurePath
 
 from edge.ahead import ahead
 from edge.errors import EdgeError
-from edge.evaluation.datasets import Labelled
+from edge.evaluation.datasets import Labelled, sounds_good
 from edge.evaluation.layouts import mask_names as names
 from edge.evaluation.layouts.folders import IMAGE_FOLDERS, files_under, split_name, subfolders
-from edge.evaluation.layouts.mask_pixels import Look, boxes_of, drawing_for, look_of
+from edge.evaluation.layouts.mask_pixels import Look, boxes_of, drawing_for, is_drawn, look_of
 from edge.evaluation.layouts.notices import warn_of
 from edge.evaluation.layouts.turns import Stored, warn_of_turns
 from edge.imaging.files import images_under
@@ -99,9 +99,11 @@ class Masks:
         self._look_at(named)
         self._look_for_unnamed(path for path in self._places if path not in named)
         suspects = {path for path, look in self._looks.items() if look}
-        masks = suspects & named
         if not (named or suspects):
-            return masks
+            return set()
+        if not self._names_tell(named, suspects):
+            named = {path for path in named if names.surely_named_a_mask(self._places[path])}
+        masks = suspects & named
         photographs = self._images(self._places.keys() - suspects - named)
         masks |= {
             path
@@ -116,6 +118,9 @@ class Masks:
         drawings = {path for path in suspects if self._looks[path] == Look.DRAWING}
         if len(self._places) - len(suspects) >= _LEAST_PHOTOGRAPHS * len(drawings - masks):
             masks |= drawings
+        likely = {path for path in suspects - masks if self._fits_a_defect(path, photographs) and is_drawn(path)}
+        warn_of(sorted(likely), "is flat and has a photograph's name, so it is taken for its mask and not judged")
+        masks |= likely
         # An empty mask looks like a blank frame, but is named as the other masks are.
         ways = {
             path: {names.difference(place, self._places[image]) for image in photographs.owners(place)}
@@ -124,6 +129,24 @@ class Masks:
         }
         usual = {way for path in masks & ways.keys() for way in ways[path]}
         return masks | {path for path, own in ways.items() if own & usual}
+
+    def _names_tell(self, named: set[Path], suspects: set[Path]) -> bool:
+        """Under dark-field or back light all frames look like masks, and the product may be a label or a display."""
+        others = self._places.keys() - named
+        if len(others - suspects) >= _LEAST_PHOTOGRAPHS * len(named & suspects):
+            return True
+        images = self._images(others)
+        return any(
+            self._look(path) > self._look(owner) or (self._look(path) == Look.DRAWING and not self._is_good(owner))
+            for path in named & suspects
+            for owner in images.owners(self._places[path])
+        )
+
+    def _fits_a_defect(self, path: Path, images: names.Images) -> bool:
+        return not self._is_good(path) and not all(map(self._is_good, images.owners(self._places[path])))
+
+    def _is_good(self, path: Path) -> bool:
+        return any(map(sounds_good, self._places[path].parts[:-1]))
 
     def _look_for_unnamed(self, paths: Iterable[Path]) -> None:
         """Masks come in numbers, and are the smallest files or the first or last by name. So a few files tell."""
