@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import cv2
+import numpy as np
 from numpy.typing import NDArray
 
 from edge.errors import FrameError
@@ -45,17 +46,17 @@ def sampled_rows(height: int) -> range:
 def measure(picture: Image, aspect: float) -> Health:
     """Reads evenly spaced pairs of rows of the resized frame, so the cost does not grow with the camera."""
     step = sampled_rows(len(picture)).step
-    rows, below = picture[:-1:step], picture[1::step]
+    rows, below = picture[:-1:step].copy(), picture[1::step]
     downward = cv2.subtract(rows, below, dtype=cv2.CV_16S)
-    lines = rows.reshape(len(rows), -1)
-    varying = variation(lines)
+    across = cv2.absdiff(rows[:, 1:], rows[:, :-1]).reshape(len(rows), -1)
+    all_vary = np.count_nonzero(row_sums(across)) == len(rows)  # far quicker to tell than which rows are flat
     sums = (
         cv2.norm(rows, cv2.NORM_L1),
         cv2.norm(rows, cv2.NORM_L2SQR),
-        cv2.norm(rows[:, 1:], rows[:, :-1], cv2.NORM_L2SQR),
-        cv2.norm(rows, below, cv2.NORM_L2SQR),
+        cv2.norm(across, cv2.NORM_L2SQR),
+        cv2.norm(downward, cv2.NORM_L2SQR),
         cv2.norm(downward[:, 1:], downward[:, :-1], cv2.NORM_L1),
-        0 if cv2.countNonZero(varying) == len(rows) else int(((varying == 0) & (lines[:, 0] < 255)).sum()),
+        0 if all_vary else _flat_rows(rows.reshape(len(rows), -1)),
     )
     return from_sums(sums, len(rows), rows.size, aspect)
 
@@ -64,9 +65,8 @@ def row_sums(rows: NDArray[Any]) -> NDArray[Any]:
     return cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32F).ravel()
 
 
-def variation(rows: Image) -> NDArray[Any]:
-    """Zero for each row of one value. This is several times faster than finding their extremes."""
-    return row_sums(cv2.absdiff(rows[:, 1:], rows[:, :-1]))
+def _flat_rows(lines: Image) -> int:
+    return int(np.count_nonzero(np.minimum(lines.max(axis=1), 254) == lines.min(axis=1)))
 
 
 def from_sums(sums: Sequence[float], rows: int, count: int, aspect: float) -> Health:

@@ -24,8 +24,7 @@ def screen(sight: Sight, ranges: health.Ranges, scene: Scene | None, *, is_regio
     """Raises FrameError, or returns the doubt if there is one. A region has the size that its user chose."""
     ranges = scene.ranges if scene and scene.ranges else ranges
     fault = health.fault_in(sight.health, ranges)
-    tallest, widest = ranges.get("aspect", (0, math.inf))
-    if fault and (fault.reason == "blank_frame" or not tallest <= sight.health.aspect <= widest):
+    if fault and (fault.reason == "blank_frame" or _has_another_shape(sight, ranges)):
         raise fault
     if scene:
         return _screen_taught(sight, scene, fault)
@@ -45,6 +44,11 @@ def settled(result: Result, doubt: FrameError | None) -> Result:
         return result
     unjudged = replace(result, score=None, label=None, detections=(), images={})
     return replace(unjudged, verdict="error", reason=doubt.reason, message=str(doubt))
+
+
+def _has_another_shape(sight: Sight, ranges: health.Ranges) -> bool:
+    tallest, widest = ranges.get("aspect", (0, math.inf))
+    return not tallest <= sight.health.aspect <= widest
 
 
 def _screen_taught(sight: Sight, scene: Scene, fault: FrameError | None) -> FrameError | None:

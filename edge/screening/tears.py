@@ -1,13 +1,14 @@
 """The traces that a broken transfer or a half-written file leaves between neighbouring rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.errors import FrameError
 from edge.frame import Image
-from edge.imaging.health import row_sums, variation
+from edge.imaging.health import row_sums
 from edge.screening.sight import Sight
 
 # A seam is a small step in most columns. The cap keeps a part's own edges, large steps in a few, from outweighing it.
@@ -19,22 +20,27 @@ class Rows(NamedTuple):
     """A step is the mean difference between a row and the next, in gray levels."""
 
     repeated: float
-    """The share of rows that equal the next."""
+    """The longest run of rows that equal the next, as a share of all."""
     roughest: float
-    """The largest step."""
+    """The step that is largest once capped, without the cap."""
     seam: float
     """The largest share by which a step exceeds the median of the five around it."""
 
 
 def measure_rows(strip: Image) -> Rows:
     differences, columns = cv2.absdiff(strip[1:], strip[:-1]), strip.shape[1]
-    steps = row_sums(differences)
-    least, most, _, _ = cv2.minMaxLoc(steps)
     cv2.threshold(differences, _STEP_CAP, 0, cv2.THRESH_TRUNC, differences)
-    capped = row_sums(differences)
-    capped += _STEP_FLOOR * columns
-    seam = cv2.minMaxLoc(capped / cv2.medianBlur(capped, 5).ravel())[1] - 1
-    return Rows(0.0 if least else 1 - cv2.countNonZero(steps) / len(steps), most / columns, seam)
+    steps = row_sums(differences)
+    repeated, widest = 0.0 if steps.item(steps.argmin()) else _longest_standstill(steps), int(steps.argmax())
+    roughest = cv2.norm(strip[widest], strip[widest + 1], cv2.NORM_L1) / columns
+    steps += _STEP_FLOOR * columns
+    steps /= cv2.medianBlur(steps, 5).ravel()
+    return Rows(repeated, roughest, steps.item(steps.argmax()) - 1)
+
+
+def _longest_standstill(steps: NDArray[Any]) -> float:
+    moves = np.concatenate(([-1], np.flatnonzero(steps), [len(steps)]))
+    return (int(np.diff(moves).max()) - 1) / len(steps)
 
 
 def glare(strip: Image) -> float:
@@ -45,7 +51,7 @@ def glare(strip: Image) -> float:
 def breaks_off(sight: Sight) -> bool:
     """Whether the picture gives way at once, across most of its width, to rows of one value. Background fades."""
     strip, reach = sight.strip, sight.blended_rows
-    levels, flat = strip[:, 0], variation(strip) == 0
+    levels, flat = strip[:, 0], row_sums(cv2.absdiff(strip[:, 1:], strip[:, :-1])) == 0
     if not flat.any():
         return False
     if flat[0] and flat[-1] and levels[0] == levels[-1]:  # a plain ground, or bars, on both sides of the picture
