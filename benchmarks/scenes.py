@@ -106,11 +106,13 @@ def report(data: Path, name: str, rng: np.random.Generator) -> None:
     lesson = learn(taught, spec)
     from_few = learn([taught[index] for index in np.linspace(0, len(taught) - 1, 20, dtype=int)], spec)
     drifted = [drift(image, rng) for image in held for drift in list(DRIFTS.values())[1:]]
+    good = [index for index, file in enumerate(test) if file.parent.name in ("good", "ok_front")]
     click.echo(f"{name}, taught from {len(taught)}")
     for title, images, known in (
         ("held out", held, lesson),
-        ("held out, good only", [image for image, file in zip(held, test, strict=True) if is_good(file)], lesson),
+        ("held out, good only", [held[index] for index in good], lesson),
         ("under drift", drifted, lesson),
+        ("under drift, good only", [frame for i in good for frame in drifted[3 * i : 3 * i + 3]], lesson),
         ("taught from 20", held, from_few),
         ("untaught", held + drifted, UNTAUGHT),
     ):
@@ -127,10 +129,6 @@ def report(data: Path, name: str, rng: np.random.Generator) -> None:
             ("empty", empty_frames(rng)),
         ):
             click.echo(f"  {title}: {dict(outcomes(frames, spec, lesson))}")
-
-
-def is_good(file: Path) -> bool:
-    return file.parent.name in ("good", "ok_front")
 
 
 @click.command()

@@ -14,7 +14,7 @@ from edge.imaging.health import STRAY_FLAT_ROWS, Health, Ranges, measure
 from edge.imaging.preprocess import LARGEST_SIDE, Canvas, Preprocess
 from edge.screening.scene import MOST_AXES, SIDE, Floats, Scene, correlation, distance, outline_of
 from edge.screening.sight import Sight, sight_of_area, strip_of
-from edge.screening.tears import Rows, breaks_off, measure_rows
+from edge.screening.tears import STRAY_REPEATS, Rows, breaks_off, measure_rows
 
 LEAST_IMAGES, MOST_IMAGES = 10, 1000
 _LEAST_MARGIN = 1.05
@@ -23,7 +23,7 @@ _NUDGE = 0.02
 _FOLDS = 10
 _UNUSUAL = 2.5
 _RIGID_CORRELATION, _LEAST_CUT = 0.5, 0.4
-_STRAY_RIM, _STRAY_REPEATS, _SMALLER_FRAMES = 0.1, 0.02, 1.5
+_STRAY_RIM, _SMALLER_FRAMES = 0.1, 1.5
 
 
 class Lesson(NamedTuple):
@@ -126,7 +126,7 @@ def _scene(studies: Sequence[_Study]) -> Scene:
         axes=axes.astype("<f4").tobytes(),
         distance=float(distances.max()) * (1 + 3 / len(distances)),
         rim=_limit([study.rim for study in usual]) + _STRAY_RIM,
-        rows=Rows(_limit(repeated) + _STRAY_REPEATS, _limit(roughest), _limit(seam)),
+        rows=Rows(_limit(repeated) + STRAY_REPEATS, _limit(roughest), _limit(seam)),
         enlargement=_SMALLER_FRAMES * max(1.0, *(study.enlargement for study in studies)),
         has_bars=any(study.has_bars for study in usual),
         structure=float(thumbnails.std(axis=2).min()),

@@ -13,7 +13,8 @@ from edge.screening.sight import Sight
 
 # A seam is a small step in most columns. The cap keeps a part's own edges, large steps in a few, from outweighing it.
 _STEP_CAP, _STEP_FLOOR = 16, 3
-_ABRUPT_STEP = 8
+_ABRUPT_STEP, _STILL_STEP = 8, 0.4
+STRAY_REPEATS = 0.02
 
 
 class Rows(NamedTuple):
@@ -31,16 +32,20 @@ def measure_rows(strip: Image) -> Rows:
     differences, columns = cv2.absdiff(strip[1:], strip[:-1]), strip.shape[1]
     cv2.threshold(differences, _STEP_CAP, 0, cv2.THRESH_TRUNC, differences)
     steps = row_sums(differences)
-    repeated, widest = 0.0 if steps.item(steps.argmin()) else _longest_standstill(steps), int(steps.argmax())
+    least, widest, still = steps.item(steps.argmin()), int(steps.argmax()), _STILL_STEP * columns
+    may_repeat = not least or (least < still and np.count_nonzero(steps < still) > STRAY_REPEATS * len(steps))
+    repeated = _longest_standstill(differences, steps < still) if may_repeat else 0.0
     roughest = cv2.norm(strip[widest], strip[widest + 1], cv2.NORM_L1) / columns
     steps += _STEP_FLOOR * columns
     steps /= cv2.medianBlur(steps, 5).ravel()
     return Rows(repeated, roughest, steps.item(steps.argmax()) - 1)
 
 
-def _longest_standstill(steps: NDArray[Any]) -> float:
-    moves = np.concatenate(([-1], np.flatnonzero(steps), [len(steps)]))
-    return (int(np.diff(moves).max()) - 1) / len(steps)
+def _longest_standstill(differences: NDArray[Any], is_still: NDArray[np.bool_]) -> float:
+    """Resizing rounds, so that rows which were equal may now differ by one level."""
+    beyond_rounding = row_sums(cv2.threshold(differences, 1, 0, cv2.THRESH_TOZERO)[1])
+    moves = np.concatenate(([-1], np.flatnonzero((beyond_rounding > 0) | ~is_still), [len(is_still)]))
+    return (int(np.diff(moves).max()) - 1) / len(is_still)
 
 
 def glare(strip: Image) -> float:

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from handmade import scene
 from yolov5_checkpoints import save_tiny_classifier, save_tiny_detector
 
 from edge import Inspector
@@ -20,7 +21,7 @@ def write_frames(folder, *shapes):
 
 
 def sees_the_margin(bundle):
-    frame = np.random.default_rng(0).integers(40, 200, (108, 192, 3), np.uint8)
+    frame = scene((108, 192, 3))
     marked = frame.copy()
     marked[:, :40, 2] = 255
     with Inspector(bundle, precision="f32") as inspector:

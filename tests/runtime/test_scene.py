@@ -13,7 +13,7 @@ from edge import Inspector
 from edge.bundle import Bundle
 from edge.config import load_station
 from edge.demo.simulator import draw_part
-from edge.errors import BundleError
+from edge.errors import BundleError, FrameError
 from edge.imaging.preprocess import Preprocess
 from edge.recipes import open_recipe
 from edge.screening import screen
@@ -79,6 +79,14 @@ def test_a_torn_frame_never_passes(washers, parts, start, end):
         assert washers.inspect(frame).verdict != "pass"
     frame.ravel()[lost] = 0
     assert washers.inspect(frame).reason == "torn_frame"
+
+
+def test_a_repeated_row_shows_through_the_rounding_of_an_uneven_resize():
+    lesson = learn((handmade.scene((200, 200), seed=seed) for seed in range(20)), SPEC)
+    frame = handmade.scene((200, 200))
+    frame[150:] = frame[150]
+    with pytest.raises(FrameError, match="rows repeat"):
+        screen(sight_of(frame, SPEC), {}, lesson.scene)
 
 
 def test_a_loose_part_may_lie_anywhere_but_across_the_border():
