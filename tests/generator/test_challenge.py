@@ -62,7 +62,7 @@ def test_one_catch_among_many_invisible_defects_does_not_meet_the_challenge():
 
 
 def test_a_station_catches_defects_and_keeps_them_out_of_production(known, inspectors, start):
-    station = start('deadline_ms = 30000\n[plc]\nbind = "127.0.0.1:0"', inspectors / "keen")
+    station = start('deadline_ms = 30000\nany_scene = true\n[plc]\nbind = "127.0.0.1:0"', inspectors / "keen")
     with Simulator(station.sinks["plc"]) as plc:
         outcome = json.loads(
             challenge(known, "--station", station.address, "--min-caught", 0.1, "--json", status=0).stdout

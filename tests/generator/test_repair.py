@@ -6,6 +6,7 @@ import pytest
 import spotted
 import torch
 from click.testing import CliRunner
+from handmade import scene
 
 from edge import Inspector
 from edge.cli.inspect import inspect
@@ -91,7 +92,7 @@ def test_any_rgb_network_of_any_size_gives_its_own_image(channels, tmp_path):
     spec, rule = Preprocess(30, 22, channels), Normalisation("rgb", mean=(0.5,), std=(0.5,))
     graph = to_onnx(network, (1, 3, 22, 30))
     make_bundle(translation_source(graph, lambda x: run_module(network, x), spec, rule, "n2p"), tmp_path / "b")
-    frame = np.random.default_rng(0).integers(40, 200, spec.shape, np.uint8)
+    frame = scene(spec.shape, spots=1)
     with Inspector(tmp_path / "b", precision="f32") as inspector:
         result = inspector.inspect(Frame(frame, attach=("repair",)))
     assert result.verdict == "fail"
