@@ -143,6 +143,12 @@ def test_teaching_that_fails_leaves_the_bundle_as_it_was(untaught, parts, tmp_pa
     assert {file.name: file.read_bytes() for file in untaught.iterdir()} == before
 
 
+def test_an_empty_belt_among_the_images_is_named_and_not_learnt(untaught, parts, tmp_path):
+    frames = save(tmp_path / "frames", [belt(), *parts.good])
+    assert "/0.png could not pass" in run("edge", "teach", untaught, frames).stdout
+    assert Bundle.open(untaught).manifest.ranges["contrast"][0] > 20
+
+
 def test_a_changed_scene_file_is_refused(demo_bundle, tmp_path):
     (file,) = shutil.copytree(demo_bundle, tmp_path / "copy").glob("scenes-*")
     file.write_text("{}")
