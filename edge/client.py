@@ -97,10 +97,16 @@ class Client:
         self._send(header, pixels)
 
     def report_missing(
-        self, cause: str, camera: str, seq: int | None = None, part_id: PartId | None = None, *, backlog: bool = False
+        self,
+        cause: str,
+        camera: str,
+        seq: int | None = None,
+        part_id: PartId | None = None,
+        *,
+        sender: Sender | None = None,
     ) -> None:
         """Has the station answer `missing_frame` for a part that the camera did not deliver. Like `submit`."""
-        self._send(Header(Tags(part_id, camera, seq, missing=cause[:256]), sender=dated(backlog=backlog)), b"")
+        self._send(Header(Tags(part_id, camera, seq, missing=cause[:256]), sender=sender), b"")
 
     def report_camera(self, camera: str, run: Run, report: CameraReport, wait_s: float) -> Admission | None:
         """For `edge camera`, on a connection that carries no frames. None when the station does not answer."""

@@ -20,6 +20,7 @@ _HANDSHAKE_BYTES, _COMMAND_BYTES, _IDLE_BYTES = 1024, 256, 4096
 _COMMAND_BYTES_A_SECOND = 64
 _QUIET_S = 0.1
 _SIGHTINGS = 3
+_LONGEST_RETRY_S, _RETRY_MARGIN_S = 120.0, 3.0
 _CLOCK_DRIFT = 0.001
 _CLOCK_STEP_S = 3.0
 
@@ -65,7 +66,7 @@ class Connection:
         self._commands: int | None = None  # bytes of the handshake and the heartbeats
         self._sightings: deque[tuple[float, int]] = deque(maxlen=16)
         self._quiet_since: tuple[float, int] | None = None
-        self._interrupted = False
+        self._out_until = 0.0
 
     @property
     def is_open(self) -> bool:
@@ -75,7 +76,7 @@ class Connection:
         """Call for each part of each message."""
         size += self._overhead
         self._taken += size + (2 if size < 256 else 9)
-        self._quiet_since, self._interrupted = None, False
+        self._quiet_since, self._out_until = None, 0.0
 
     def look(self, now: float) -> None:
         """Call a few times a second, and after taking a frame."""
@@ -88,9 +89,10 @@ class Connection:
             self.clear_at = now
             return
         retransmits, probes, silent_ms, received = _TCP_INFO.unpack(found)
-        # After an outage the sender's next attempt can come long after the link is back.
-        self._interrupted |= retransmits > 1 or probes > 1
-        is_out = self._interrupted or retransmits or probes or silent_ms > self._silence_ms
+        if retransmits > 1 or probes > 1:
+            # A sender doubles its pause after each try, so the next may be as far off as the outage is long.
+            self._out_until = now + min(now - self.clear_at, _LONGEST_RETRY_S) + _RETRY_MARGIN_S
+        is_out = now < self._out_until or retransmits or probes or silent_ms > self._silence_ms
         if not is_out and self._is_clear(received - self._taken, now):
             self.clear_at = now
 

@@ -48,11 +48,6 @@ class Tags(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     def camera_name(self) -> str | None:
         return None if self.camera is None else str(self.camera)
 
-    @property
-    def part(self) -> str | None:
-        """The same for a retry, and different for another part."""
-        return f"#{self.part_id}" if self.part_id is not None else None if self.seq is None else str(self.seq)
-
 
 class Run(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One camera in one run of `edge camera`."""
@@ -79,7 +74,7 @@ class Admission(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Sender(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """What our own clients add. It stands beside `msg`, whose spare keys are the user's."""
+    """What our own clients add. Its key has a prefix, since spare keys are the user's."""
 
     clock: _Text
     taken: float
@@ -90,7 +85,8 @@ class Sender(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     run: Run | None = None
     report: CameraReport | None = None
     """With this, the message is no frame."""
-    backlog: bool = False
+    stored: bool = False
+    """A file, which is still judged when it is too old, as backlog."""
     allow_repeats: bool = False
     new_part: bool = False
     """The id may have been used before, and this is still no retry."""
@@ -102,7 +98,7 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     msg: Tags | _Text | int | float | None = None
     dtype: _Text | None = None
     shape: Annotated[tuple[_Length, ...], msgspec.Meta(min_length=1, max_length=3)] | None = None
-    sender: Sender | None = None
+    sender: Sender | None = msgspec.field(default=None, name="edge_sender")
 
 
 class Layout(msgspec.Struct, frozen=True, array_like=True, gc=False):

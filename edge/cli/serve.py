@@ -38,4 +38,4 @@ def serve(station_file: Path | None, check: bool, **flags: object) -> None:
     from edge.daemon import server
 
     logging.getLogger("edge").setLevel(logging.INFO)
-    server.serve(lambda: load_station(station_file, flags))
+    server.serve(lambda: load_station(station_file, flags, serving=True))

@@ -26,7 +26,7 @@ MAX_FILE_BYTES, MAX_NESTING, MAX_DIGITS = MEGABYTE, 32, 100
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){32}""")
 
 
-def load_station(path: Path | None, flags: Mapping[str, object]) -> Station:
+def load_station(path: Path | None, flags: Mapping[str, object], *, serving: bool = False) -> Station:
     """The file's settings under those `flags` that are not None. Raises EdgeError with every fault."""
     given = {key: value for key, value in flags.items() if value is not None}
     # A path on the command line is relative to the working directory, not to the file.
@@ -37,7 +37,9 @@ def load_station(path: Path | None, flags: Mapping[str, object]) -> Station:
         station = Station.model_validate((read_settings(path) if path else {}) | given, context=path and path.parent)
     except pydantic.ValidationError as error:
         raise EdgeError(describe_faults(error, path, given)) from None
-    if path and station.state_dir is None and (station.recipes or station.evidence):
+    # Only the station's own process keeps counts: for `edge camera`, this would move a folder's list of sent files.
+    keeps_counts = serving and station.plc and path and os.access(path.parent, os.W_OK)
+    if path and station.state_dir is None and (station.recipes or station.evidence or keeps_counts):
         return station.model_copy(update={"state_dir": _state_beside(path)})
     return station
 

@@ -28,8 +28,7 @@ class Ages:
             remedy = "if the camera is on another machine, synchronise the clocks"
             raise FrameError(f"the frame had expired when it arrived; {remedy}", "deadline")
         if sender:
-            age_s = sender.sent - sender.taken + self.delay(sender, connection, now)
-            if age_s > min(self._deadline_s, sender.deadline_s):
+            if not sender.stored and (age_s := self._age_if_late(sender, connection, now)):
                 raise FrameError(f"the frame was {age_s * 1000:.0f} ms old when it arrived", "deadline")
         elif tags.expires is None and (age_s := self._lag(connection, now)) > self._undated_s:
             raise FrameError(
@@ -37,6 +36,13 @@ class Ages:
                 "send fewer or smaller frames, or give each its `expires`",
                 "deadline",
             )
+
+    def is_backlog(self, sender: Sender | None, connection: Connection, now: float) -> bool:
+        return bool(sender and sender.stored and self._age_if_late(sender, connection, now))
+
+    def _age_if_late(self, sender: Sender, connection: Connection, now: float) -> float | None:
+        age_s = sender.sent - sender.taken + self.delay(sender, connection, now)
+        return age_s if age_s > min(self._deadline_s, sender.deadline_s) else None
 
     def delay(self, sender: Sender, connection: Connection, now: float) -> float:
         """Since the message was sent."""

@@ -10,7 +10,7 @@ from edge.bounded import MEGABYTE
 from edge.config import Station
 from edge.daemon.backlog import Backlog, Request
 from edge.daemon.changeover import Changeover
-from edge.daemon.intake import Intake, refused_job
+from edge.daemon.intake import Intake
 from edge.daemon.messages import Job
 from edge.daemon.outputs import Outputs
 from edge.daemon.sockets import Sockets
@@ -68,7 +68,8 @@ class Dispatcher:
             worker = self._recipes.worker_for(job.tags.recipe, switch=not job.tags.challenge)
         except FrameError as error:
             self.received += 1
-            result = self._error(refused_job(parts[0], arrived), self._recipes.live, error.reason, str(error))
+            refused = self._intake.refused(connection, parts[0], arrived)
+            result = self._error(refused, self._recipes.live, error.reason, str(error))
             self._answer(route, result, result.to_json(), arrived, None, self._recipes.live)
             return
         self.received += 1

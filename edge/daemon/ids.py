@@ -3,14 +3,17 @@
 from collections import OrderedDict
 from typing import NamedTuple
 
-from edge.config import Station
+import numpy as np
+
+from edge.config.plc import Plc
 from edge.lag import Connection
 from edge.result import PartId, number_in
 from edge.wire import Run, Tags
 
 _MOST_IDS, _MOST_CAMERAS = 50_000, 256
 _KEEP_S, _UNJUDGED_S = 30.0, 600.0
-_SAMPLED_BYTES = 509
+_SAMPLED_BYTES, _SUMMED_WORDS = 509, 16_384
+_NO_ID = None, ""
 _Id = tuple[str | None, str, PartId]
 
 
@@ -20,20 +23,30 @@ class _Use(NamedTuple):
     picture: int
 
 
+def part_of(tags: Tags, plc: Plc | None) -> str | None:
+    """The same for a retry, and different for another part. To a PLC that goes by `seq`, a new one is another part."""
+    if tags.part_id in _NO_ID:
+        return None if tags.seq is None else str(tags.seq)
+    return f"{tags.seq if _goes_by_seq(plc, tags.part_id) else None}#{tags.part_id}"
+
+
+def _goes_by_seq(plc: Plc | None, part_id: PartId | None) -> bool:
+    return plc is not None and (plc.id_from == "seq" or (plc.id_from == "auto" and number_in(part_id) is None))
+
+
 class RecentIds:
     """An id may come again from its own sender, or from any with the same picture: that is a retry."""
 
-    def __init__(self, station: Station) -> None:
-        self._plc = station.plc
-        self._keep_s = station.plc.keep_s if station.plc else _KEEP_S
+    def __init__(self, plc: Plc | None) -> None:
+        self._plc, self._keep_s = plc, plc.keep_s if plc else _KEEP_S
         self._uses: OrderedDict[_Id, _Use] = OrderedDict()
         self._counts: dict[str | None, tuple[int, Connection]] = {}
 
     def note(self, tags: Tags, sender: Connection | Run, pixels: memoryview, now: float) -> str | None:
         """Remembers a frame's ids, or says why they are not its own."""
         camera, part_id, seq, uses = tags.camera_name, tags.part_id, tags.seq, self._uses
-        ids: list[_Id] = [] if part_id is None else [(camera, "part_id", str(part_id))]
-        if seq is not None and (part_id is None or self._plc_goes_by_seq(part_id)):
+        ids: list[_Id] = [] if part_id in _NO_ID else [(camera, "part_id", str(part_id))]
+        if seq is not None and (not ids or _goes_by_seq(self._plc, part_id)):
             ids.append((camera, "seq", seq))
         if not ids:
             return None
@@ -57,17 +70,13 @@ class RecentIds:
         self._counts[camera] = seq, connection
         if len(self._counts) > _MOST_CAMERAS:
             del self._counts[next(iter(self._counts))]
-        return seq < last and self._plc_goes_by_seq(tags.part_id) and (seq <= 1 or not before.is_open)
-
-    def _plc_goes_by_seq(self, part_id: PartId | None) -> bool:
-        id_from = self._plc.id_from if self._plc else "part_id"
-        return id_from == "seq" or (id_from == "auto" and number_in(part_id) is None)
+        return seq < last and _goes_by_seq(self._plc, tags.part_id) and (seq <= 1 or not before.is_open)
 
     def _fault(self, key: _Id, earlier: _Use, tags: Tags) -> str | None:
         named = f"{key[1]} {key[2]}"
         if isinstance(earlier.sender, Connection) and earlier.sender.is_open:
             return f"another sender has used this camera's name and {named}; give each sender its own camera name"
-        if tags.part_id is None and self._plc:
+        if tags.part_id in _NO_ID and self._plc:
             return (
                 f"this camera's count started again, and {named} stood for another part less than "
                 f"{self._keep_s:g} s ago; carry the count on, or send a part_id"
@@ -78,12 +87,13 @@ class RecentIds:
 class UnjudgedPictures:
     """The frames that were refused before a worker could remember them. A camera may freeze on one of those too."""
 
-    def __init__(self) -> None:
-        self._parts: OrderedDict[tuple[str | None, int], tuple[float, str]] = OrderedDict()
+    def __init__(self, plc: Plc | None) -> None:
+        self._plc = plc
+        self._parts: OrderedDict[tuple[str | None, int], tuple[float, str, int]] = OrderedDict()
 
     def add(self, tags: Tags, pixels: memoryview, now: float) -> None:
-        if pixels and not tags.challenge and (part := tags.part) is not None:
-            self._parts.setdefault((tags.camera_name, _fingerprint(pixels)), (now, part))
+        if pixels and not tags.challenge and (part := part_of(tags, self._plc)) is not None:
+            self._parts.setdefault((tags.camera_name, _fingerprint(pixels)), (now, part, _checksum(pixels)))
             if len(self._parts) > _MOST_IDS:
                 self._parts.popitem(last=False)
 
@@ -91,8 +101,14 @@ class UnjudgedPictures:
         while self._parts and next(iter(self._parts.values()))[0] + _UNJUDGED_S < now:
             self._parts.popitem(last=False)
         earlier = self._parts and self._parts.get((tags.camera_name, _fingerprint(pixels)))
-        return bool(earlier and earlier[1] != tags.part)
+        return bool(earlier and earlier[1] != part_of(tags, self._plc) and earlier[2] == _checksum(pixels))
 
 
 def _fingerprint(pixels: memoryview) -> int:
     return hash(pixels[:: len(pixels) // _SAMPLED_BYTES | 1].tobytes())
+
+
+def _checksum(pixels: memoryview) -> int:
+    """Where most of a picture is clipped, two parts can have one fingerprint."""
+    words = np.frombuffer(pixels, np.uint64, len(pixels) // 8)
+    return int(words[:: len(words) // _SUMMED_WORDS | 1].sum())

@@ -3,7 +3,7 @@
 from edge.bounded import MEGABYTE
 from edge.config import Station
 from edge.daemon.ages import Ages
-from edge.daemon.ids import RecentIds, UnjudgedPictures
+from edge.daemon.ids import RecentIds, UnjudgedPictures, part_of
 from edge.daemon.messages import REPEATED, Job, Novelty
 from edge.daemon.roster import Roster
 from edge.errors import FrameError
@@ -15,8 +15,8 @@ from edge.wire import Admission, Sender, Tags, parse_header, readable_tags, send
 class Intake:
     def __init__(self, station: Station, roster: Roster) -> None:
         self.ages = Ages(station.deadline_ms / 1000)
-        self.unjudged = UnjudgedPictures()
-        self._roster, self._ids = roster, RecentIds(station)
+        self.unjudged = UnjudgedPictures(station.plc)
+        self._roster, self._ids, self._plc = roster, RecentIds(station.plc), station.plc
         self._max_frame_bytes = station.limits.max_frame_mb * MEGABYTE
         self._all_may_repeat = station.allow_repeats
         self._may_repeat = {name for name, camera in station.cameras.items() if camera.allow_repeats}
@@ -29,15 +29,14 @@ class Intake:
         if (size := len(parts[1])) > self._max_frame_bytes:
             raise FrameError(f"the frame has {size} bytes; limits.max_frame_mb allows {self._max_frame_bytes}")
         tags, layout, sender = parse_header(parts[0], size)
-        run, backlog = (sender.run, sender.backlog) if sender else (None, False)
+        run = sender.run if sender else None
         if sender and sender.report and run:
             self.ages.delay(sender, connection, now)  # keeps its clock known between parts
             return self._roster.hear(tags.camera_name or "", run, sender.report, connection, now)
         if tags.missing is not None:
             raise FrameError(tags.missing or "the camera delivered no frame", "missing_frame")
         try:
-            if not backlog:
-                self.ages.check(tags, sender, connection, now)
+            self.ages.check(tags, sender, connection, now)
             if tags.challenge:
                 return Job(tags, layout, size, now)
             self._roster.check(tags, run, now)
@@ -46,7 +45,7 @@ class Intake:
             raise
         if not run and self._ids.starts_again(tags, connection):
             self._roster.note_recount()
-        novelty = self._novelty(tags, sender)
+        novelty, backlog = self._novelty(tags, sender), self.ages.is_backlog(sender, connection, now)
         doubt: tuple[ErrorReason, str] | None = None
         if not backlog and (conflict := self._ids.note(tags, run or connection, parts[1], now)):
             doubt = "id_conflict", conflict
@@ -54,13 +53,12 @@ class Intake:
             doubt = REPEATED
         return Job(tags, layout, size, now, novelty, backlog, doubt)
 
+    def refused(self, connection: Connection, header: memoryview, now: float) -> Job:
+        """As much as can be read of it."""
+        backlog = self.ages.is_backlog(sender_in(header), connection, now)
+        return Job(readable_tags(header), None, 0, now, backlog=backlog)
+
     def _novelty(self, tags: Tags, sender: Sender | None) -> Novelty:
         may_repeat = self._all_may_repeat or tags.camera_name in self._may_repeat or (sender and sender.allow_repeats)
-        part = None if sender and sender.new_part else tags.part
+        part = None if sender and sender.new_part else part_of(tags, self._plc)
         return Novelty(part, not (sender and sender.compressed), not may_repeat)
-
-
-def refused_job(header: memoryview, arrived: float) -> Job:
-    """As much as can be read of it."""
-    sender = sender_in(header)
-    return Job(readable_tags(header), None, 0, arrived, backlog=bool(sender and sender.backlog))

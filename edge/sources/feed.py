@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 _BACK_OFF_S = (0.25, 5.0)
 _FAULTS_IN_A_ROW = 50
 _SLACK_S = 1.0
-_FRESH_SHARE = 0.9
 _NOT_INSPECTED = ("not_ready", "overload")
 
 
@@ -175,12 +174,12 @@ class Feed:
             self.link.report("the station was away or too far behind when the frame was taken", seq, part_id)
         return True
 
-    def _sender(self, capture: Capture, taken: float | None, backlog: bool = False) -> Sender:
+    def _sender(self, capture: Capture, taken: float | None) -> Sender:
         return dated(
             taken,
             deadline_s=self.link.deadline_s,
             run=self.run_id,
-            backlog=backlog,
+            stored=not self._source.live,
             allow_repeats=self._camera.allow_repeats,
             new_part=capture.part_id is None and not capture.names_its_part,
             compressed=self._camera.place.kind in ("rtsp", "video"),
@@ -239,7 +238,7 @@ class Feed:
             if not self._goes_on():
                 self._source.withdraw()
                 return
-            sender = self._sender(capture, capture.taken, self._is_backlog(capture))
+            sender = self._sender(capture, capture.taken)
             if self.link.send(dataclasses.replace(frame, camera=self.name, seq=seq, part_id=part_id), sender):
                 if not (result := self._verdict_for(seq, part_id)):
                     frame = UNANSWERED
@@ -249,15 +248,11 @@ class Feed:
                     return
             self._pause(back_off_s)
             back_off_s = min(2 * back_off_s, _BACK_OFF_S[1])
-        self.link.report(frame, seq, part_id, self._is_backlog(capture))
+        self.link.report(frame, seq, part_id, self._sender(capture, capture.taken))
         while not self.link.is_up(0.5) and self._goes_on():
             pass
         if self._verdict_for(seq, part_id):
             self._source.answered()
-
-    def _is_backlog(self, capture: Capture) -> bool:
-        """With a margin, since a file that the station found too old on arrival would not be judged at all."""
-        return capture.taken is not None and monotonic() > capture.taken + _FRESH_SHARE * self.link.deadline_s
 
     def _verdict_for(self, seq: int | None, part_id: PartId | None) -> Result | None:
         found = None

@@ -38,7 +38,7 @@ class Link:
         self._client, self._camera, self._on_result = client, camera, on_result
         self._sent: deque[_Sent] = deque()
         self._sent_bytes = 0
-        self._owed: deque[tuple[str, int | None, PartId | None, bool]] = deque()
+        self._owed: deque[tuple[str, int | None, PartId | None, Sender | None]] = deque()
         self._unlisted = 0
         self._away = False
 
@@ -71,10 +71,12 @@ class Link:
         self._sent_bytes += size
         return True
 
-    def report(self, cause: str, seq: int | None = None, part_id: PartId | None = None, backlog: bool = False) -> None:
+    def report(
+        self, cause: str, seq: int | None = None, part_id: PartId | None = None, sender: Sender | None = None
+    ) -> None:
         """Has the station answer `missing_frame`, now or once it is back. `collect` sends it."""
         if len(self._owed) < MAX_REPORTS or (seq is None and self._owed[-1][1] is not None):
-            self._owed.append((cause, seq, part_id, backlog))
+            self._owed.append((cause, seq, part_id, sender))
         elif seq is not None:
             self._unlisted += 1
 
@@ -107,10 +109,10 @@ class Link:
 
     def _send_reports(self) -> None:
         while (self._owed or self._unlisted) and len(self._sent) < _MAX_UNANSWERED and self.is_up():
-            summary = f"{self._unlisted} more frames are missing, too many to report one by one", None, None, False
-            cause, seq, part_id, backlog = self._owed[0] if self._owed else summary
+            summary = f"{self._unlisted} more frames are missing, too many to report one by one", None, None, None
+            cause, seq, part_id, sender = self._owed[0] if self._owed else summary
             try:
-                self._client.report_missing(cause, self._camera, seq, part_id, backlog=backlog)
+                self._client.report_missing(cause, self._camera, seq, part_id, sender=sender)
             except NoReply:
                 self._give_up()
                 return

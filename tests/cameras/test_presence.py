@@ -117,7 +117,7 @@ def test_the_plc_gets_no_pass_for_a_backlog(serve, parts):
     station, plc = serve()
     with Client(station.address, 60) as client:
         for seq, picture in enumerate((parts.good[0], parts.bad[0]), 1):
-            client.submit(Frame(picture, camera="top", seq=seq), sender=dated(-86_400, backlog=True))
+            client.submit(Frame(picture, camera="top", seq=seq), sender=dated(-86_400, stored=True))
             result = client.receive(60)
             assert (result.verdict, result.backlog) == (("pass", "fail")[seq - 1], True)
     assert [(slot.id, slot.code, slot.age_ms) for slot in plc.wait_results(2)] == [(1, 16, 32767), (2, 2, 32767)]

@@ -3,6 +3,8 @@
 import json
 import math
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -42,7 +44,7 @@ def test_another_machines_clock_need_not_agree(start, good):
         header, pixels = request(good)
         sent = time.monotonic() - 86_400 - delay_s
         sender = {"clock": "elsewhere", "taken": sent, "sent": sent}
-        return peer.ask([json.dumps(json.loads(header) | {"sender": sender}).encode(), pixels])["reason"]
+        return peer.ask([json.dumps(json.loads(header) | {"edge_sender": sender}).encode(), pixels])["reason"]
 
     assert [ask(0), ask(6), ask(0)] == [None, "deadline", None]
 
@@ -95,3 +97,60 @@ def test_a_link_that_keeps_up_is_never_taken_for_slow(start, good, options):
                 peer.send(request(good))
             assert [peer.receive()["message"] for _ in range(burst)] == [None] * burst
             time.sleep(pause_s)
+
+
+def test_a_senders_own_key_of_that_name_is_ignored(start, good):
+    header, pixels = request(good)
+    header = json.dumps(json.loads(header) | {"sender": "pi-3"}).encode()
+    assert start("deadline_ms = 30000").connect().ask([header, pixels])["verdict"] == "pass"
+
+
+def test_a_file_that_is_old_only_by_the_stations_deadline_is_judged_as_backlog(start, good):
+    with Client(start("deadline_ms = 5000").address, 60) as client:
+        for age_s, backlog in ((0, False), (6, True)):
+            sender = dated(time.monotonic() - age_s, deadline_s=60.0, stored=True)
+            client.submit(Frame(good), sender=sender)
+            assert ((result := client.receive(60)).verdict, result.backlog) == ("pass", backlog)
+            client.report_missing("the file was removed", "top", sender=sender)
+            assert client.receive(60).backlog == backlog
+
+
+_OUTAGE = """
+import socket, subprocess, time
+from edge.lag import Connection
+
+def link(state):
+    subprocess.run(["ip", "link", "set", "lo", state], check=True)
+
+def lag_after(seconds, now):
+    for step in range(4 * seconds):
+        connection.look(now + step / 4)
+    return now + seconds - connection.clear_at
+
+link("up")
+server = socket.create_server(("127.0.0.1", 0))
+sender, station = socket.create_connection(server.getsockname()), server.accept()[0]
+connection = Connection(station.fileno(), 0.0)
+station.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+for option, value in ((socket.TCP_KEEPIDLE, 1), (socket.TCP_KEEPINTVL, 1), (socket.TCP_KEEPCNT, 120)):
+    station.setsockopt(socket.IPPROTO_TCP, option, value)
+
+def wait_for_probes(condition):
+    while not condition(station.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 4)[3]):
+        time.sleep(0.05)
+
+link("down")
+wait_for_probes(lambda unanswered: unanswered > 1)
+connection.look(10.0)
+link("up")
+wait_for_probes(lambda unanswered: not unanswered)
+print(lag_after(10, 10.0), lag_after(10, 20.0))
+"""
+
+
+def test_an_outage_is_held_against_an_idle_connection_only_while_a_frame_may_be_left_from_it():
+    if subprocess.run(["unshare", "-rn", "ip", "link", "set", "lo", "up"]).returncode:
+        pytest.skip("needs permission to make a network namespace")
+    printed = subprocess.check_output(["unshare", "-rn", sys.executable, "-c", _OUTAGE], timeout=60)
+    soon, later = map(float, printed.split())
+    assert (soon, later < 1) == (20, True)

@@ -71,3 +71,10 @@ def test_a_fault_is_named_with_its_remedy(tmp_path, line, expected):
 def test_a_wrong_flag_is_named_as_a_flag(flags, expected):
     with pytest.raises(EdgeError, match=expected):
         load_station(None, flags)
+
+
+def test_a_station_with_a_plc_keeps_its_counts_without_being_told_where(tmp_path, monkeypatch):
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    (file := tmp_path / "line.toml").write_text('bundle = "."\n[plc]')
+    assert load_station(file, {}, serving=True).state_dir == tmp_path / "line.state"
+    assert load_station(file, {}).state_dir is None

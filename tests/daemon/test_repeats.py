@@ -11,9 +11,11 @@ from station import Station, request, two_recipes, wait_until
 from edge import Frame
 from edge.client import Client
 from edge.daemon.history import History
+from edge.daemon.ids import UnjudgedPictures
 from edge.daemon.messages import Novelty
 from edge.daemon.repeats import Repeats
 from edge.demo.simulator import draw_part
+from edge.wire import Tags
 
 rng = np.random.default_rng(14)
 numbers = itertools.count(1)
@@ -123,3 +125,25 @@ def test_what_stays_the_same_without_noise_is_no_tear(note):
         return cv2.circle(picture, (300 + shift, 240), 150, 0, cv2.FILLED)
 
     assert [note(backlit(shift)) for shift in (0, 1, 8, 16, 64, 1)] == [*[None] * 5, "repeated_frame"]
+
+
+def test_a_lots_name_or_an_empty_id_does_not_make_each_part_a_retry(start):
+    station = start('deadline_ms = 30000\n[plc]\nbind = "127.0.0.1:0"', allow_repeats=False)
+    peer = station.connect()
+
+    def ask(part_id, seqs):
+        picture = fresh()
+        return [peer.ask(request(picture, {"part_id": part_id, "seq": seq}))["reason"] for seq in seqs]
+
+    assert ask("LOT-7", (2, 2, 3)) == ask("", (4, 4, 5)) == [None, None, "repeated_frame"]
+    assert ask("", (None, None)) == [None, "repeated_frame"]
+    assert ask(1042, (6, 7)) == [None, None]  # the PLC goes by this number
+
+
+def test_a_clipped_picture_is_not_taken_for_a_refused_one():
+    def backlit(radius):
+        return cv2.circle(np.full((2048, 2448), 255, np.uint8), (1203, 1001), radius, 0, cv2.FILLED).ravel().data
+
+    unjudged = UnjudgedPictures(None)
+    unjudged.add(Tags(part_id=1), backlit(30), 0.0)
+    assert [unjudged.is_repeated(Tags(part_id=2), backlit(radius), 1.0) for radius in (30, 31)] == [True, False]
