@@ -32,7 +32,7 @@ for whole, runnable in zip(sys.argv[3::2], sys.argv[4::2]):
     graph = open(whole, "rb").read()
     capturable = not why_not_capturable(onnx.load_from_string(graph).graph)
     for layout in ("NCHW", "NHWC"):
-        open_session(graph, 1, layout, capturable)
+        open_session(graph, "f32", 1, layout, capturable)
     if capturable:
         captures.value = 0
         Runner(open(runnable, "rb").read(), "f32", None)

@@ -45,7 +45,8 @@ def open_backend(
         module = importlib.import_module(f"edge.backends.{name.replace('-', '_')}")
     except (ImportError, OSError) as error:
         if name in ON_GPU:
-            raise BackendError(f"it needs CuPy, which does not load ({error}); see docs/gpu-install.md") from error
+            library = "onnxruntime-gpu" if "onnxruntime" in str(error) else "CuPy"
+            raise BackendError(f"it needs {library}, which does not load ({error}); see docs/gpu-install.md") from error
         raise BackendError(f"{name} is not installed ({error})") from error
     backend: Backend = module.Runner(graph, precision, threads, *([server] if name == REMOTE else []))
     return backend

@@ -34,13 +34,14 @@ _ROUNDING = {"fp16": 0.02, "f32": 0.001}  # as a share of an output's largest va
 Answers = list[NDArray[np.float32]]
 
 
-def open_session(graph: bytes, stream: int, layout: str, captures: bool) -> ort.InferenceSession:
+def open_session(graph: bytes, precision: Precision, stream: int, layout: str, captures: bool) -> ort.InferenceSession:
     """Left alone, ONNX Runtime moves to the CPU whatever it cannot run, and only logs it."""
     options = session_options(threads=1)
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     provider = {
         "user_compute_stream": str(stream),
-        "use_tf32": "0",
+        # TF32 rounds f32 to FP16's ten bits. But without it, convolutions in FP16 are kept off the tensor cores too.
+        "use_tf32": str(int(precision == "fp16")),
         "prefer_nhwc": str(int(layout == _CHANNELS_LAST)),
         "enable_cuda_graph": str(int(captures)),
     }
@@ -61,8 +62,8 @@ class _Engine:
     answers: Answers
     """To the probes."""
 
-    def __init__(self, runner: DeviceRunner, graph: bytes, layout: str, captures: bool) -> None:
-        session = open_session(graph, runner.stream.ptr, layout, captures)
+    def __init__(self, runner: "Runner", layout: str, captures: bool) -> None:
+        session = open_session(runner.graph, runner.precision, runner.stream.ptr, layout, captures)
         outputs = session.get_outputs()
         if not hasattr(runner, "device_outputs"):
             runner.allocate(
@@ -101,7 +102,7 @@ class Runner(DeviceRunner):
             raise BackendError(_why_no_provider())
         with contextlib.redirect_stdout(sys.stderr):
             ort.preload_dlls()  # finds CUDA and cuDNN where pip put them
-        self._graph, self._rounding, self._thread = graph, _ROUNDING[precision], threading.current_thread()
+        self.graph, self.precision, self._thread = graph, precision, threading.current_thread()
         with cuda.reporting_faults():
             super().__init__()
             engine = self._engine = self._in_the_faster_layout(onnx.load_model_from_string(graph).graph)
@@ -118,11 +119,11 @@ class Runner(DeviceRunner):
     def _for_others(self) -> _Engine:
         """ONNX Runtime keeps a graph for each thread, and would capture another in the middle of a frame."""
         log.warning("ONNX Runtime launches the model layer by layer for threads other than the one that loaded it")
-        return _Engine(self, self._graph, self._engine.layout, captures=False)
+        return _Engine(self, self._engine.layout, captures=False)
 
     def _in_the_faster_layout(self, model: onnx.GraphProto) -> _Engine:
         start = functools.partial(self._start, why_not_captured=why_not_capturable(model))
-        kept = speed.Kept("layout", hashlib.sha256(self._graph).digest(), ort.__version__)
+        kept = speed.Kept("layout", hashlib.sha256(self.graph).digest(), ort.__version__)
         if (known := kept.read()) == _CHANNELS_LAST:
             with contextlib.suppress(BackendError):
                 return start(_CHANNELS_LAST)
@@ -146,12 +147,12 @@ class Runner(DeviceRunner):
                 return self._captured(layout)
             except (BackendError, *cuda.FAULTS) as error:
                 why_not_captured = str(error)
-        engine = _Engine(self, self._graph, layout, captures=False)
+        engine = _Engine(self, layout, captures=False)
         engine.why_not_captured, engine.answers = why_not_captured, self._probe(engine.enqueue)
         return engine
 
     def _captured(self, layout: str) -> _Engine:
-        engine = _Engine(self, self._graph, layout, captures=True)
+        engine = _Engine(self, layout, captures=True)
         engine.answers = self._probe(engine.enqueue_layers)
         with cuda.capturing:
             try:
@@ -176,7 +177,7 @@ class Runner(DeviceRunner):
 
     def _agree(self, found: Answers, wanted: Answers) -> bool:
         def close(one: NDArray[Any], other: NDArray[Any]) -> bool:
-            slack = self._rounding * np.abs(other[np.isfinite(other)]).max(initial=1)
+            slack = _ROUNDING[self.precision] * np.abs(other[np.isfinite(other)]).max(initial=1)
             return np.allclose(one, other, rtol=0, atol=slack, equal_nan=True)
 
         return all(map(close, found, wanted))

@@ -1,6 +1,7 @@
 """ONNX Runtime's CUDA provider: its CUDA graph, its layouts, and what happens when either goes wrong."""
 
 import logging
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import handmade
@@ -127,6 +128,13 @@ def test_it_is_refused_when_its_provider_fell_back_to_the_cpu(machine, provider,
     provider.loads = False
     with pytest.raises(EdgeError, match="would run on the CPU"):
         Inspector(bundle, "onnxruntime-cuda")
+
+
+def test_cupy_is_not_blamed_for_a_missing_onnx_runtime(monkeypatch):
+    monkeypatch.delitem(sys.modules, "edge.backends.onnxruntime_cuda", raising=False)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    with pytest.raises(EdgeError, match="it needs onnxruntime-gpu"):
+        open_backend("onnxruntime-cuda", b"", "f32")
 
 
 @pytest.mark.skipif(HAS_CUDA_PROVIDER, reason="onnxruntime-gpu is installed")

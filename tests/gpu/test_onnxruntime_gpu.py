@@ -35,6 +35,14 @@ seen["another thread"] = counted(lambda: in_a_thread(runner.run))
 seen["another thread, left to ONNX Runtime"] = counted(lambda: in_a_thread(runner._engine.enqueue))
 print(json.dumps(seen))
 """
+USING_TF32 = """
+import sys
+from edge.backends import open_backend
+
+for precision in ("fp16", "f32"):
+    session = open_backend("onnxruntime-cuda", open(sys.argv[1], "rb").read(), precision)._engine._session
+    print(session.get_provider_options()["CUDAExecutionProvider"]["use_tf32"])
+"""
 LAYERS = """
 <ir_version: 9, opset_import: ["" : 18]>
 layers (uint8[1,8,8,1] pixels) => (float[1,8,8,3] out) {
@@ -64,6 +72,11 @@ def test_it_captures_once_at_load_on_our_stream_and_then_only_replays(tmp_path):
     other = seen["another thread"]
     assert (other["captures"], other["replays"], other["launches"] > 0) == (0, 0, True)
     assert seen["another thread, left to ONNX Runtime"]["captures"] == 1
+
+
+def test_fp16_may_use_the_tensor_cores_and_f32_is_not_rounded(tmp_path):
+    onnx.save(onnx.parser.parse_model(LAYERS), tmp_path / "model.onnx")
+    assert run_over_stubs(USING_TF32, tmp_path / "model.onnx").split() == ["1", "0"]
 
 
 def test_it_takes_the_demos_graphs_whole(demo_bundle):

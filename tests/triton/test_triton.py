@@ -82,6 +82,10 @@ def own(serve, demo_bundle, tmp_path):
     server.kill()
 
 
+def test_fp16_may_use_the_tensor_cores(demo_bundle, tmp_path):
+    assert '"use_tf32" value: "1"' in (export(demo_bundle, tmp_path, "fp16") / "config.pbtxt").read_text()
+
+
 def test_the_configuration_is_tritons_and_describes_the_graph(others, tmp_path):
     folder = export(others["two inputs"], tmp_path)
     config = text_format.Parse((folder / "config.pbtxt").read_text(), model_config_pb2.ModelConfig())
