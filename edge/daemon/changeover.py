@@ -50,7 +50,7 @@ class Changeover:
         self._switch: _Switch | None = None
         self._faults: dict[str | None, tuple[float, str]] = {}
         self._saver = Saver(station.state_dir, self._choice)
-        self._gpu = GpuWatch(station.state_dir)
+        self._gpu = GpuWatch(station)
 
     @property
     def loading(self) -> str | None:

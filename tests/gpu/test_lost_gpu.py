@@ -1,6 +1,7 @@
 """The alarm of a station that was set up on a GPU and comes up without it."""
 
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 from gpu.conftest import DOUBLES, WITH_DOUBLES
@@ -9,6 +10,10 @@ for library in ("zmq", "pydantic", "prometheus_client"):  # `make gpu-check` can
     pytest.importorskip(library)
 
 from station import Station, request, wait_until  # noqa: E402
+
+from edge.config import load_station  # noqa: E402
+from edge.daemon.lost_gpu import GpuWatch  # noqa: E402
+from edge.daemon.messages import Model  # noqa: E402
 
 
 @pytest.fixture
@@ -64,6 +69,18 @@ def test_it_stands_through_restarts_until_the_gpu_is_back_or_given_up(serve, tmp
     mark.unlink()
     with serve(gpu=False) as station:
         assert not alarmed(station)
+
+
+def test_a_station_without_a_state_directory_remembers_in_the_cache(demo_bundle, tmp_path, monkeypatch):
+    def alarms_at_a_start(port, backend, missed_gpu=None):
+        watch = GpuWatch(load_station(None, {"bundle": demo_bundle, "bind": f"tcp://127.0.0.1:{port}"}))
+        return set(watch.alarms([SimpleNamespace(models=[Model("id", backend, "f32", "", missed_gpu)])]))
+
+    monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path / "cache"))
+    assert alarms_at_a_start(5555, "openvino", "no GPU") == alarms_at_a_start(5555, "tensorrt") == set()
+    wait_until(lambda: list(tmp_path.glob("cache/stations/*/uses-gpu")))
+    assert alarms_at_a_start(5555, "openvino", "no GPU") == {"gpu_lost"}
+    assert alarms_at_a_start(5556, "openvino", "no GPU") == set()
 
 
 def test_a_model_that_is_faster_on_the_cpu_raises_none_and_its_replacement_stays_there(serve, tmp_path, parts):
