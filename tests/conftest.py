@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,17 @@ import pytest
 
 import edge
 from edge.demo.simulator import draw_part
+
+
+def pytest_sessionfinish(session):
+    """With EDGE_TEST_MAY_SKIP, a skip whose reason does not match that pattern fails the run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if not (reporter and (allowed := os.environ.get("EDGE_TEST_MAY_SKIP"))):
+        return
+    for report in reporter.stats.get("skipped", ()):
+        if not re.search(allowed, reason := report.longrepr[2]):
+            reporter.write_line(f"FAILED {report.nodeid} must not be skipped here. {reason}", red=True)
+            session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")

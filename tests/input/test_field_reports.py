@@ -48,4 +48,4 @@ def test_the_modbus_library_is_pinned_behind_one_module():
     users = [path.name for path in sources if re.search(r"(from|import) pyModbusTCP", path.read_text("utf-8"))]
     assert users == ["modbus.py"]
     pin = f'"pymodbustcp=={importlib.metadata.version("pymodbustcp")}"'
-    assert pin in (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    assert pin in (Path(__file__).parents[2] / "setup.py").read_text()
