@@ -71,7 +71,7 @@ def run_apart(sheet, limit_s):
     """A crash or a hang then costs one part, and the rows that it had finished are kept."""
     sheet.save()
     command = [sys.executable, "-m", "gpu.check", *sys.argv[1:], "--inside", sheet.part]
-    with subprocess.Popen(command, start_new_session=True) as process:
+    with subprocess.Popen(command, env=with_cuda_libraries(), start_new_session=True) as process:
         try:
             fault = (status := process.wait(limit_s)) and f"it ended with status {status}"
         except subprocess.TimeoutExpired:
@@ -83,6 +83,12 @@ def run_apart(sheet, limit_s):
     if fault:
         sheet.add("the part as a whole", "failed", {"why": fault})
     return sheet
+
+
+def with_cuda_libraries():
+    """ONNX Runtime looks for pip's cuDNN and cuBLAS only beside itself, so from build/site it would find neither."""
+    folders = [str(folder) for path in sys.path for folder in sorted(Path(path).glob("nvidia/*/lib"))]
+    return os.environ | {"LD_LIBRARY_PATH": ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *folders]))}
 
 
 def run_here(part, options):

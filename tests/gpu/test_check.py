@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import cv2
 import handmade
 import pytest
-from gpu.check import PARTS
+from cuda_stubs import PACKAGE
+from gpu.check import PARTS, with_cuda_libraries
 from gpu.conftest import WITH_DOUBLES
 
 from edge.imaging.preprocess import Preprocess
@@ -117,6 +119,15 @@ def test_a_verdict_that_differs_from_the_cpus_fails_its_row(folder):
     with pytest.raises(AssertionError, match="verdicts differ"):
         cpu.require_agreement(dict.fromkeys(range(6), stale), figures)
     assert figures["differ_outside_the_band"] == 3
+
+
+@pytest.mark.skipif(not PACKAGE.exists(), reason="make test fetches onnxruntime-gpu")
+def test_an_onnx_runtime_that_was_brought_along_finds_the_machines_cudnn():
+    """PyTorch's is the one here."""
+    program = "import onnxruntime; onnxruntime.preload_dlls(); print(open('/proc/self/maps').read())"
+    environment = with_cuda_libraries() | {"PYTHONPATH": str(PACKAGE)}
+    loaded = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert ("libcudnn.so.9" in loaded, "Failed to load" in loaded) == (True, False)
 
 
 def test_it_does_not_pass_without_a_gpu(machine):
