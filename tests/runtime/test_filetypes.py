@@ -273,3 +273,15 @@ def test_a_sound_file_is_refused_by_what_it_has(feature):
     with pytest.raises(FrameError, match=f"{feature}.* not supported; save it") as refusal:
         decode(UNSUPPORTED[feature])
     assert "damaged" not in str(refusal.value)
+
+
+def test_a_pgm_as_simple_programs_write_it():
+    header, pixels = b"P5\r\n75 53\r\n255\r\n", GRAY.tobytes()
+    np.testing.assert_array_equal(decode(memoryview(header + pixels)), GRAY)
+    as_text = b"P2 75 53 1020\n" + b"".join(b"%d\n" % (4 * value) for value in pixels)
+    np.testing.assert_array_equal(decode(as_text), GRAY)
+    np.testing.assert_array_equal(decode(b"P1 16 16\n" + b"1 0\n" * 128), [[0, 255] * 8] * 16)
+    with pytest.raises(FrameError, match="line ends"):
+        decode(header + b"\r\n" + pixels[1:])
+    with pytest.raises(FrameError, match="several pages"):
+        decode(saved(GRAY, "PPM") * 2)
