@@ -170,6 +170,27 @@ def test_a_scan_shows_its_own_part_wherever_the_focus_is(line, tab):
         expect(tab.locator("#zoom-in")).to_be_enabled()
 
 
+@pytest.mark.parametrize(("key_s", "part_id", "verdict"), [(0.01, "23", "FAIL"), (0.2, "123", "PASS")])
+def test_a_scan_replaces_a_stray_key_and_typing_goes_on_after_it(line, tab, key_s, part_id, verdict):
+    line.send(part("123"), part("23", "fail"))
+    tab.goto(line.address)
+    shows(tab, verdict="FAIL")
+    keyboard, start = tab.context.new_cdp_session(tab), time.time()
+    for key, at in (("1", 0), ("2", 5), ("3", 5 + key_s), ("Enter", 5 + 2 * key_s)):
+        event = {"type": "keyDown", "key": key, "text": key.replace("Enter", "\r"), "timestamp": start + at}
+        keyboard.send("Input.dispatchKeyEvent", event)
+    shows(tab, found_verdict=verdict)
+    expect(tab.locator("#found-part")).to_have_text(part_id)
+
+
+def test_the_separator_of_a_gs1_code_is_shown_and_finds_its_part(line, tab):
+    line.send(part("10LOT\x1d21SERIAL", "fail"))
+    tab.goto(line.address)
+    shows(tab, rejects="10LOT\u241d21SERIAL")
+    tab.click("#rejects .card")
+    shows(tab, found_part="10LOT\u241d21SERIAL", found_verdict="FAIL")
+
+
 def test_a_slow_or_lost_answer_never_leaves_another_parts_pass(line, tab):
     line.send(part("A-1"), part("A-3", "fail"))
     tab.goto(line.address)

@@ -11,6 +11,7 @@ import {
   gapsOf,
   grounds,
   joined,
+  legible,
   nameOf,
   put,
   putList,
@@ -20,13 +21,17 @@ import {
 
 const PATIENCE_MS = 15000,
   REFRESH_MS = 2000,
-  SHOWN_MS = 60000;
+  SHOWN_MS = 60000,
+  PAUSE_MS = 1000,
+  SCANNED_KEY_MS = 40;
 
 // The open look-up: its `id`, the result that was `pressed`, the one `chosen`, and what was `found`.
 let current = null,
   station = { ready: false, rejects: 0 },
   closing = null;
 export let opener = null;
+// The keys since the last pause: their text, and when the first and the last came.
+let keys = { text: "", first: 0, last: -Infinity };
 
 export function openPart(part, button) {
   open({ id: part.part_id, pressed: part, chosen: part.key }, button);
@@ -119,7 +124,7 @@ function show() {
   $("standing").className = tone;
   $("found").classList.toggle("bare", !standing);
   put("found-verdict", word);
-  put("found-part", found?.part_id ?? id ?? nameOf(standing));
+  put("found-part", legible(found?.part_id ?? id ?? nameOf(standing)));
   put("found-grounds", why);
   put(
     "found-counts",
@@ -133,7 +138,7 @@ function show() {
   put("caution", cautions.filter(Boolean).join(" "));
   put("unlisted", total > parts.length ? `and ${total - parts.length} more` : "");
   putList("hints", found?.hints ?? [], (hint) =>
-    element("button", `Did you mean ${hint}?`, { onclick: () => lookUp(hint) }),
+    element("button", `Did you mean ${legible(hint)}?`, { onclick: () => lookUp(hint) }),
   );
   putList("matches", parts.length > 1 ? parts.map((part) => rowOf(part, standing)) : [], buttonOf);
   for (const button of $("matches").children) button.ariaPressed = button.value === chosen.key;
@@ -181,13 +186,21 @@ function recordOf(part) {
 
 function lookUp(id) {
   $("wanted").value = "";
+  keys.last = -Infinity;
   open({ id });
   $("found").focus({ preventScroll: true }); // which also puts a touch screen's keyboard away
 }
 
+// A scan replaces what was left in the field. Joined to a stray key, its id could be another part's.
+function wantedId() {
+  const { text, first, last } = keys,
+    isScan = text.trim().length > 1 && last - first < text.length * SCANNED_KEY_MS;
+  return isScan && $("wanted").value.endsWith(text) ? text : $("wanted").value;
+}
+
 function submit(event) {
   event.preventDefault();
-  if ($("wanted").value.trim()) lookUp($("wanted").value);
+  if ($("wanted").value.trim()) lookUp(wantedId());
   else $("wanted").focus();
 }
 
@@ -195,6 +208,9 @@ function submit(event) {
 function takeKey(event) {
   const inField = event.target === $("wanted"),
     isShortcut = event.metaKey || (event.ctrlKey && !event.getModifierState("AltGraph"));
+  if (event.timeStamp > keys.last + PAUSE_MS) keys = { text: "", first: event.timeStamp };
+  keys.last = event.timeStamp;
+  if (!isShortcut && event.key.length === 1) keys.text += event.key;
   if (event.key === "Escape") close();
   else if (inField && event.key === "Tab" && !event.shiftKey && $("wanted").value.trim()) submit(event);
   else if (!inField && !isShortcut && /^(\S|Dead)$/u.test(event.key)) {

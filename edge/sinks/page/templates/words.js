@@ -37,7 +37,10 @@ export const figure = (value, digits = 0) =>
   value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const counted = (count, one, many) => `${figure(count)} ${count === 1 ? one : many}`;
 export const joined = (...texts) => texts.filter(Boolean).join(" · ");
-export const nameOf = (part) => part.part_id ?? "No part id";
+// A control character, such as a GS1 code's separator, would put the pieces of an id in another order.
+const signOf = (control) => (control < " " ? String.fromCharCode(0x2400 + control.charCodeAt(0)) : "\ufffd");
+export const legible = (id) => id.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, signOf);
+export const nameOf = (part) => legible(part.part_id ?? "No part id");
 
 export function duration(seconds) {
   if (seconds < 120) return `${Math.floor(seconds)} s`;
