@@ -21,7 +21,7 @@ def read(data: bytes | memoryview) -> Opened:
             several_images()
         (width, height), white, has_alpha = header.size, _declared_white(header), header.has_transparency_data
         turn = orientation.from_exif(header.info.get("exif", b""))
-        start = cast(PIL.ImageFile.ImageFile, header).tile[0].offset if data[:2] in (b"P5", b"P6") else 0
+        start = header.tile[0].offset if data[:2] in (b"P5", b"P6") else 0
 
     def load() -> Raster:
         raster = read_by_opencv(data, height, width)
