@@ -58,7 +58,6 @@ def test_the_splits_stay_apart(tmp_path, files):
         (yolo("", "", "train: train.txt\nval: val.txt"), "data.yaml gives .*val.txt"),
         (yolo("a/", "b/", "train: /one/images\nval: /other/images"), "lead to the same images"),
         (yolo("train/", "kept_back/"), "no test folder"),
-        (("ok/train/seen.jpg", "cut/train/seen.jpg"), "no test folder"),
     ],
 )
 def test_a_test_split_that_cannot_be_found_is_refused(tmp_path, files, cause):
@@ -78,4 +77,23 @@ def test_a_test_split_that_cannot_be_found_is_refused(tmp_path, files, cause):
 )
 def test_what_is_left_out_or_assumed_is_said(tmp_path, caplog, files, warning):
     read_dataset(write(tmp_path, *files), "test")
+    assert warning in caplog.text
+
+
+@pytest.mark.parametrize("after", [" 1", ",1", ";cut", "\t1"])
+def test_a_listed_name_may_have_spaces_and_be_followed_by_its_class(tmp_path, after):
+    lists = {"train.txt": f"ok/a.png{after}\n", "val.txt": f"ok/b.png{after}\ncut/c, again.png{after}\n"}
+    write(tmp_path, "ok/a.png", "ok/b.png", "cut/c, again.png", lists)
+    assert {item.path.stem for item in read_dataset(tmp_path, "test")} == {"b", "c, again"}
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        (["ok/train/a.png", "cut/train/b.png"], "is the only split"),
+        (["ok/a.png", "cut/b.png", "cut/training/c.png"], "c.png: lies in a folder that is named for another split"),
+    ],
+)
+def test_a_lone_training_folder_below_the_classes_is_named(tmp_path, caplog, files, warning):
+    assert {item.path.stem for item in read_dataset(write(tmp_path, *files), "test")} == {"a", "b"}
     assert warning in caplog.text

@@ -1,6 +1,7 @@
 """Keeping training and test images apart."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from edge.evaluation.layouts.notices import warn_of
 from edge.imaging.files import is_image_name
 
 _LISTS = {"train": ("train.txt", "trainval.txt"), "test": ("test.txt", "val.txt", "valid.txt")}
+_END_OF_NAME = re.compile(r"(?<=\.\w{3})[\s,;]|(?<=\.\w{4})[\s,;]")
+"""Its class or its label file may follow."""
+_LONGEST_PATH = 4096
 
 
 def kept_apart(splits: Mapping[Split, Collection[Path]], split: Split, source: Path) -> list[Path]:
@@ -22,7 +26,7 @@ def kept_apart(splits: Mapping[Split, Collection[Path]], split: Split, source: P
     if train == test:
         warn_of([source] * (split == "test"), "gives the same images for training and testing, so none is held out")
         return list(splits[split])
-    if test < train and split == "test":
+    if test and test < train and split == "test":
         warn_of([source], "lists the test images for training too; edge-train leaves them out, other trainers may not")
     shared = train & test if (test < train) == (split == "train") else set()
     if split == "test":
@@ -51,7 +55,12 @@ def _of_split(images: Sequence[Path], folder: Path, split: Split) -> list[Path]:
         for parent in parents
     }
     chosen = next((name for name in SPLIT_NAMES[split] if name in splits.values()), None)
+    if split == "test" and set(splits.values()) == {"train"}:
+        warn_of(sorted(parents), "is the only split, so it is used although it is named for training")
+        chosen = "train"
     kept = [path for path in images if splits[path.parent] in (None, chosen)]
+    if None in splits.values():  # beside images in no split, such a folder may never have been meant as one
+        warn_of(sorted(set(images) - set(kept)), "lies in a folder that is named for another split, and is left out")
     if images and not kept:
         raise EdgeError(f"{folder} has no {split} folder; to use {images[0].parent}, name that folder")
     return kept
@@ -85,8 +94,8 @@ def _named(listing: Path, by_stem: Mapping[str, list[Path]]) -> dict[tuple[int, 
     """The images that each line can mean. Its folder settles which, where several have the name."""
     named = {}
     for number, line in numbered_lines(listing):
-        first = line.split()[0]  # its class or its label file may follow
-        written = Path((first if is_image_name(Path(first)) else line).replace("\\", "/"))
+        starts = (line[: end.start()] for end in _END_OF_NAME.finditer(line, 0, _LONGEST_PATH))
+        written = Path(next((start for start in starts if is_image_name(Path(start))), line).replace("\\", "/"))
         stem = (written.stem if is_image_name(written) else written.name).lower()
         found = by_stem.get(stem, [])
         named[number, stem] = [path for path in found if path.parent.name == written.parent.name] or found
