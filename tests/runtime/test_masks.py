@@ -161,6 +161,12 @@ def test_frames_that_resemble_masks_may_be_of_a_label(tmp_path, caplog, frame, n
     assert ([item.defective for item in items], caplog.text) == ([False] * 3 + [True] * 3, "")
 
 
+def test_a_class_of_small_defects_on_a_clipped_ground_is_judged(tmp_path, caplog):
+    large = MASK // 255 * IMAGE[..., 0]
+    files = {"ok/0.png": EMPTY, "cut/0.png": large, "pit/0.png": large * (np.arange(80) < 24)}
+    assert (len(read_dataset(write(tmp_path, files), "test")), caplog.text) == (3, "")
+
+
 def test_frames_that_resemble_masks_may_have_masks(tmp_path):
     files = dict.fromkeys(("ok/fine.png", "cut/bad.png"), IMAGE[..., 1] % 5) | {"cut/bad_label.png": MASK}
     items = read_dataset(write(tmp_path, files), "test")

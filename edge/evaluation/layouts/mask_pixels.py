@@ -98,7 +98,10 @@ def look_of(path: Path) -> Look:
 
 def is_drawn(path: Path) -> bool:
     """Whether it has marks on a ground that is free of noise, whatever their colours and however soft their edges."""
-    values = _layer(path).values
+    try:
+        values = _layer(path).values
+    except FrameError:
+        return False
     return bool(_LEAST_GROUND_SHARE <= (values == _border_colour(values)).all(axis=2).mean() < 1)
 
 

@@ -118,7 +118,7 @@ class Masks:
         drawings = {path for path in suspects if self._looks[path] == Look.DRAWING}
         if len(self._places) - len(suspects) >= _LEAST_PHOTOGRAPHS * len(drawings - masks):
             masks |= drawings
-        likely = {path for path in suspects - masks if self._fits_a_defect(path, photographs) and is_drawn(path)}
+        likely = {path for path in suspects - masks if self._is_drawn_for_a_defect(path, photographs)}
         warn_of(sorted(likely), "is flat and has a photograph's name, so it is taken for its mask and not judged")
         masks |= likely
         # An empty mask looks like a blank frame, but is named as the other masks are.
@@ -142,8 +142,10 @@ class Masks:
             for owner in images.owners(self._places[path])
         )
 
-    def _fits_a_defect(self, path: Path, images: names.Images) -> bool:
-        return not self._is_good(path) and not all(map(self._is_good, images.owners(self._places[path])))
+    def _is_drawn_for_a_defect(self, path: Path, images: names.Images) -> bool:
+        """A camera that clips its background makes every frame seem drawn, so the image itself must not."""
+        owners = [owner for owner in images.owners(self._places[path]) if not self._is_good(owner)]
+        return bool(owners) and not self._is_good(path) and is_drawn(path) and not any(map(is_drawn, owners))
 
     def _is_good(self, path: Path) -> bool:
         return any(map(sounds_good, self._places[path].parts[:-1]))
