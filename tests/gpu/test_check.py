@@ -101,6 +101,12 @@ def test_what_is_missing_is_skipped_and_named(folder, detector_alone):
     assert (status, "Nothing was checked: every row was skipped" in output) == (2, True)
 
 
+def test_it_does_not_pass_on_its_other_parts_when_no_back_end_is_installed(folder, detector_alone):
+    detector_alone["EDGE_TEST_DOUBLES"] += ",tensorrt"
+    status, _, sheets = check(folder, "verdicts", **detector_alone)
+    assert (status, {row["outcome"] for row in sheets["verdicts"].values()}) == (2, {"failed"})
+
+
 def test_a_finding_of_the_sanitizer_or_a_hang_fails_it(folder, detector_alone):
     status, _, sheets = check(folder, "sanitizer", FOUND="racecheck", **detector_alone)
     assert (status, [row["outcome"] for row in sheets["sanitizer"].values()]) == (2, ["ok", "failed"])

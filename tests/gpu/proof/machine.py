@@ -19,13 +19,14 @@ def tensorrt_for(gpu):
 
 
 def gpu_backends(sheet):
-    """Those whose library is installed. Each of the others gets a skipped row."""
+    """Those whose library is installed. Each of the others gets a skipped row, or a failed one if there is none."""
     import onnxruntime
 
     present = {
         "tensorrt": tensorrt_for(find_gpu()),
         "onnxruntime-cuda": "CUDAExecutionProvider" in onnxruntime.get_available_providers(),
     }
+    outcome = "skipped" if any(present.values()) else "failed"
     for backend in (backend for backend, found in present.items() if not found):
-        sheet.add(backend, "skipped", {"why": "its library for this GPU is not installed"})
+        sheet.add(backend, outcome, {"why": "its library for this GPU is not installed"})
     return [backend for backend, found in present.items() if found]
