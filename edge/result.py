@@ -4,6 +4,7 @@ import re
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 Verdict = Literal["pass", "fail", "error"]
 ErrorReason = Literal[
@@ -22,6 +23,8 @@ ErrorReason = Literal[
     "repeated_frame",
     "id_conflict",
 ]
+Doubt = tuple[ErrorReason, str]
+"""Why a frame may fail, but not pass: a reason and its message."""
 PartId = str | int
 Attachment = Literal["repair", "heat_map"]
 _WHOLE_NUMBER = re.compile(r"-?[0-9]+")
@@ -66,6 +69,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     """True for a file that was judged after its deadline. Its part has left the station."""
     images: dict[str, bytes] = {}
     """The PNG files that the frame asked to have attached."""
+
+    def despite(self, doubt: Doubt | None) -> "Result":
+        """A defect is still reported, and a pass becomes an error."""
+        if not doubt or self.verdict != "pass":
+            return self
+        unjudged = replace(self, score=None, label=None, detections=(), images={})
+        return replace(unjudged, verdict="error", reason=doubt[0], message=doubt[1])
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

@@ -8,15 +8,17 @@ import msgspec
 
 from edge.daemon.messages import Job
 from edge.daemon.supervisor import Supervisor
+from edge.result import Doubt
 
 
-class Request(msgspec.Struct, frozen=True, eq=False, gc=False):
+class Request(msgspec.Struct, eq=False, gc=False):
     route: list[bytes]
     """The parts that lead a reply back. The first names the connection."""
     job: Job
     pixels: memoryview
     due: float
     worker: Supervisor
+    doubt: Doubt | None = None
 
 
 class Backlog:

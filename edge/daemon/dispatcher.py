@@ -74,6 +74,13 @@ class Dispatcher:
             return
         self.received += 1
         request = Request(route, job, parts[1], arrived + self.deadline_s, worker)
+        try:
+            self._place(request)
+        finally:
+            request.doubt = self._intake.vet(job, connection, parts[1])
+
+    def _place(self, request: Request) -> None:
+        worker = request.worker
         if self.draining:
             self._refuse(request, "not_ready", "the station is stopping")
         elif worker.ready and not self._working and not self.backlog.frames:
@@ -94,6 +101,9 @@ class Dispatcher:
             raise WorkerLost(worker, f"the worker's result cannot be read: {error}") from error
         request, self._current, self._working = self._current, None, None
         if request and now < request.due:
+            if request.doubt or request.job.backlog:
+                result = msgspec.structs.replace(result.despite(request.doubt), backlog=request.job.backlog)
+                encoded = result.to_json()
             self._answer(request.route, result, encoded, request.job.arrived, (request.job, request.pixels), worker)
         elif request:
             self._refuse(request, "deadline", self._late)
@@ -151,7 +161,7 @@ class Dispatcher:
 
     def _refuse(self, request: Request, reason: ErrorReason, message: str) -> None:
         job = request.job
-        self._intake.unjudged.add(job.tags, request.pixels, job.arrived)
+        self._intake.note_unjudged(job, request.pixels)
         result = self._error(job, request.worker, reason, message)
         self._answer(request.route, result, result.to_json(), job.arrived, (job, request.pixels), request.worker)
 

@@ -85,7 +85,7 @@ class RecentIds:
 
 
 class UnjudgedPictures:
-    """The frames that were refused before a worker could remember them. A camera may freeze on one of those too."""
+    """Image files that were refused before a worker could remember them. A camera may freeze on one of those too."""
 
     def __init__(self, plc: Plc | None) -> None:
         self._plc = plc

@@ -5,17 +5,18 @@ from edge.config import Station
 from edge.daemon.ages import Ages
 from edge.daemon.ids import RecentIds, UnjudgedPictures, part_of
 from edge.daemon.messages import REPEATED, Job, Novelty
+from edge.daemon.repeats import Repeats, rows_of
 from edge.daemon.roster import Roster
 from edge.errors import FrameError
 from edge.lag import Connection
-from edge.result import ErrorReason
+from edge.result import Doubt
 from edge.wire import Admission, Sender, Tags, parse_header, readable_tags, sender_in
 
 
 class Intake:
-    def __init__(self, station: Station, roster: Roster) -> None:
+    def __init__(self, station: Station, roster: Roster, repeats: Repeats) -> None:
         self.ages = Ages(station.deadline_ms / 1000)
-        self.unjudged = UnjudgedPictures(station.plc)
+        self._repeats, self._unjudged = repeats, UnjudgedPictures(station.plc)
         self._roster, self._ids, self._plc = roster, RecentIds(station.plc), station.plc
         self._max_frame_bytes = station.limits.max_frame_mb * MEGABYTE
         self._all_may_repeat = station.allow_repeats
@@ -35,23 +36,40 @@ class Intake:
             return self._roster.hear(tags.camera_name or "", run, sender.report, connection, now)
         if tags.missing is not None:
             raise FrameError(tags.missing or "the camera delivered no frame", "missing_frame")
+        novelty = None if tags.challenge else self._novelty(tags, sender)
+        job = Job(tags, layout, size, now, novelty, self.ages.is_backlog(sender, connection, now), run)
         try:
             self.ages.check(tags, sender, connection, now)
-            if tags.challenge:
-                return Job(tags, layout, size, now)
-            self._roster.check(tags, run, now)
+            if novelty:
+                self._roster.check(tags, run, now)
         except FrameError:
-            self.unjudged.add(tags, parts[1], now)
+            self._note_pixels(job, parts[1])
+            self.note_unjudged(job, parts[1])
             raise
-        if not run and self._ids.starts_again(tags, connection):
+        return job
+
+    def vet(self, job: Job, connection: Connection, pixels: memoryview) -> Doubt | None:
+        """Why the frame must not pass, whatever it shows. Call it after handing it on, so that both work at once."""
+        if not job.novelty:
+            return None
+        tags, now = job.tags, job.arrived
+        if not job.run and self._ids.starts_again(tags, connection):
             self._roster.note_recount()
-        novelty, backlog = self._novelty(tags, sender), self.ages.is_backlog(sender, connection, now)
-        doubt: tuple[ErrorReason, str] | None = None
-        if not backlog and (conflict := self._ids.note(tags, run or connection, parts[1], now)):
-            doubt = "id_conflict", conflict
-        elif novelty.is_required and self.unjudged.is_repeated(tags, parts[1], now):
-            doubt = REPEATED
-        return Job(tags, layout, size, now, novelty, backlog, doubt)
+        repeat = self._note_pixels(job, pixels) or (REPEATED if self._unjudged.is_repeated(tags, pixels, now) else None)
+        if not job.backlog and (conflict := self._ids.note(tags, job.run or connection, pixels, now)):
+            return "id_conflict", conflict
+        return repeat if job.novelty.is_required else None
+
+    def note_unjudged(self, job: Job, pixels: memoryview) -> None:
+        if not job.layout:
+            self._unjudged.add(job.tags, pixels, job.arrived)
+
+    def _note_pixels(self, job: Job, pixels: memoryview) -> Doubt | None:
+        """Only raw ones. An image file is left to the worker, which decodes it."""
+        if not (job.layout and job.novelty):
+            return None
+        height = job.tags.height or job.layout.shape[0]
+        return self._repeats.note(rows_of(pixels, height), job.tags.camera_name, job.novelty)
 
     def refused(self, connection: Connection, header: memoryview, now: float) -> Job:
         """As much as can be read of it."""

@@ -10,8 +10,8 @@ The shared memory holds two slots for frames, then any result that is too large 
 import msgspec
 
 from edge.criteria import Criteria
-from edge.result import ErrorReason, Result
-from edge.wire import Layout, Tags
+from edge.result import Doubt, Result
+from edge.wire import Layout, Run, Tags
 
 PING = b"?"
 OVERSIZE = b"#"
@@ -19,7 +19,7 @@ OVERSIZE = b"#"
 MAX_MESSAGE_BYTES = 1 << 17
 SLOTS = 2
 REPEAT_REMEDY = "if that is intended, as with an emulator, set allow_repeats"
-REPEATED: tuple[ErrorReason, str] = "repeated_frame", f"the picture is that of an earlier part; {REPEAT_REMEDY}"
+REPEATED: Doubt = "repeated_frame", f"the picture is that of an earlier part; {REPEAT_REMEDY}"
 
 
 def is_repeat(result: Result) -> bool:
@@ -97,9 +97,9 @@ class Job(msgspec.Struct, frozen=True, array_like=True, gc=False):
     arrived: float
     """On the monotonic clock, which all processes of a machine share."""
     novelty: Novelty | None = None
+    """None for a test piece."""
     backlog: bool = False
-    doubt: tuple[ErrorReason, str] | None = None
-    """Why it must not pass, whatever it shows."""
+    run: Run | None = None
 
 
 class Order(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from edge.daemon.history import FRAME_BITS, FRAME_BYTES, ROW_BITS, ROW_BYTES
 from edge.daemon.messages import REPEAT_REMEDY, REPEATED, Novelty
-from edge.result import ErrorReason
+from edge.result import Doubt
 
 _MOST_ROWS, _WORDS = 1024, 16
 _SUMMED_BYTES = 300_000
@@ -23,8 +23,15 @@ _WHOLE = 2**64 - 1
 _WEIGHTS = np.random.RandomState(0).randint(0, 2**64, _MOST_ROWS + 2 * _WORDS, np.uint64) | np.uint64(1)
 
 
+def rows_of(pixels: NDArray[Any] | bytes | memoryview, height: int) -> NDArray[np.uint8]:
+    """A picture's bytes, in whatever format, a row to a row."""
+    flat = np.frombuffer(np.ascontiguousarray(pixels) if isinstance(pixels, np.ndarray) else pixels, np.uint8)
+    height = min(height, flat.size)
+    return np.ndarray((height, flat.size // height), np.uint8, flat)
+
+
 class Repeats:
-    """Two hash tables that all workers share. An entry is a checksum with its part's mark in the low bits.
+    """Two hash tables that the processes share. An entry is a checksum with its part's mark in the low bits.
 
     New entries overwrite old ones at random, so a frame is remembered for some 30,000 others and a row for 1,000.
     """
@@ -34,7 +41,7 @@ class Repeats:
         self._frames, self._rows = memory[:FRAME_BYTES].cast("Q"), np.frombuffer(memory[FRAME_BYTES:], np.uint64)
         self._rows.sum()  # or the first frames would each wait for hundreds of pages
 
-    def note(self, rows: NDArray[np.uint8], camera: str | None, novelty: Novelty) -> tuple[ErrorReason, str] | None:
+    def note(self, rows: NDArray[np.uint8], camera: str | None, novelty: Novelty) -> Doubt | None:
         """Remembers a contiguous picture, and returns what is wrong with it."""
         part = novelty.part
         mark = zlib.crc32(part.encode()) % (2**_PART_BITS - 1) + 1 if part is not None else 0

@@ -25,6 +25,7 @@ from edge.daemon.intake import Intake
 from edge.daemon.log_relay import relayed_stderr
 from edge.daemon.outputs import Outputs
 from edge.daemon.process import STOP_SIGNALS
+from edge.daemon.repeats import Repeats
 from edge.daemon.roster import Roster
 from edge.daemon.sockets import Sockets, bound_address
 from edge.daemon.supervisor import Supervisor, WorkerLost
@@ -52,7 +53,7 @@ def serve(read_station: Callable[[], Station]) -> None:
         history = stack.enter_context(closing(History(station.state_dir)))
         recipes = stack.enter_context(closing(Changeover(station, history.descriptor)))
         outputs = stack.enter_context(closing(Outputs(station, recipes)))
-        server = Server(station, sockets, recipes, outputs, Roster(station, history.counts))
+        server = Server(station, sockets, recipes, outputs, history)
         control = commands.Commands(station, read_station, recipes, server.turn)
         for number in STOP_SIGNALS:
             signal.signal(number, server.stop)
@@ -70,10 +71,11 @@ def serve(read_station: Callable[[], Station]) -> None:
 
 class Server:
     def __init__(
-        self, station: Station, sockets: Sockets, recipes: Changeover, outputs: Outputs, roster: Roster
+        self, station: Station, sockets: Sockets, recipes: Changeover, outputs: Outputs, history: History
     ) -> None:
-        self._sockets, self._recipes, self._outputs, self._roster = sockets, recipes, outputs, roster
-        self._intake = Intake(station, roster)
+        self._sockets, self._recipes, self._outputs = sockets, recipes, outputs
+        self._roster = Roster(station, history.counts)
+        self._intake = Intake(station, self._roster, Repeats(history.descriptor))
         self._dispatcher = Dispatcher(station, sockets, recipes, outputs, self._intake)
         self._turned_at = math.inf
         self.turn = threading.Lock()

@@ -11,11 +11,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from time import monotonic
-from typing import Any
 
 import cv2
 import msgspec
-from msgspec.structs import replace
 
 from edge.bundle import Bundle
 from edge.config.recipes import Recipe
@@ -24,7 +22,6 @@ from edge.daemon.messages import (
     MAX_MESSAGE_BYTES,
     OVERSIZE,
     PING,
-    REPEATED,
     SLOTS,
     Assignment,
     Job,
@@ -33,12 +30,12 @@ from edge.daemon.messages import (
     Order,
     Refusal,
 )
-from edge.daemon.repeats import Repeats
+from edge.daemon.repeats import Repeats, rows_of
 from edge.errors import BundleError, EdgeError
 from edge.frame import Frame
 from edge.imaging.decode import decode
 from edge.inspector import Inspector
-from edge.payload import frame_of, rows_of
+from edge.payload import frame_of
 from edge.recipes import RecipeInspector
 from edge.result import Result
 from edge.wire import MAX_HEADER_BYTES
@@ -131,16 +128,12 @@ class _Worker:
                     self._report()
 
     def _vetted(self, result: Result, job: Job, frame: Frame) -> Result:
-        """Neither an old picture nor a doubtful id can earn a pass. A defect is still reported."""
-        fault = job.doubt
-        is_readable = result.health or result.verdict != "error"
-        if is_readable and (novelty := job.novelty) and fault != REPEATED:
-            repeat = self._repeats.note(rows_of(frame), frame.camera, novelty)
-            fault = fault or (repeat if novelty.is_required else None)
-        if fault and result.verdict == "pass":
-            unjudged: dict[str, Any] = {"score": None, "label": None, "detections": (), "images": {}}
-            result = replace(result, verdict="error", reason=fault[0], message=fault[1], **unjudged)
-        return replace(result, backlog=True) if job.backlog else result
+        """Looks for a repeat in what only the worker can read. The parent does so in raw pixels."""
+        if job.layout or not job.novelty or not (result.health or result.verdict != "error"):  # or it was unreadable
+            return result
+        pixels, height = (frame.decoded[0], len(frame.decoded[0])) if frame.decoded else (frame.pixels, frame.height)
+        repeat = self._repeats.note(rows_of(pixels, height or 1), frame.camera, job.novelty)
+        return result.despite(repeat) if job.novelty.is_required else result
 
     def _messages(self) -> Iterator[bytes]:
         """While frames follow each other closely it stays awake, since waking a core takes longer than the rest."""

@@ -6,8 +6,6 @@ frame, a fail stands, and a pass becomes an error.
 
 import math
 
-from msgspec.structs import replace
-
 from edge.errors import FrameError
 from edge.imaging import health
 from edge.result import Result
@@ -40,10 +38,7 @@ def screen(sight: Sight, ranges: health.Ranges, scene: Scene | None, *, is_regio
 
 
 def settled(result: Result, doubt: FrameError | None) -> Result:
-    if not doubt or result.verdict != "pass":
-        return result
-    unjudged = replace(result, score=None, label=None, detections=(), images={})
-    return replace(unjudged, verdict="error", reason=doubt.reason, message=str(doubt))
+    return result.despite((doubt.reason, str(doubt))) if doubt else result
 
 
 def _has_another_shape(sight: Sight, ranges: health.Ranges) -> bool:

@@ -87,14 +87,22 @@ def test_pictures_are_remembered_by_every_worker_and_after_a_restart(start, demo
     assert [ask(3), ask(1)] == ["repeated_frame", None]
 
 
-def test_a_camera_may_freeze_on_a_frame_that_was_never_judged(start):
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_camera_may_freeze_on_a_frame_that_was_never_judged(start, as_file):
+    def part(number):
+        file = [b'{"msg": {"part_id": %d}}' % number, cv2.imencode(".png", picture)[1].tobytes()]
+        return file if as_file else request(picture, {"part_id": number})
+
     station, picture = start(allow_repeats=False), fresh()
     peer, worker = station.connect(), station.freeze_worker()
-    peer.send(request(picture, {"part_id": 1}))
+    peer.send(part(1))
     worker.kill()
     assert peer.receive()["verdict"] == "error"
     wait_until(lambda: station.metric("edge_worker_restarts_total") and station.metric("edge_ready"))
-    assert [peer.ask(request(picture, {"part_id": number}))["reason"] for number in (2, 1)] == ["repeated_frame", None]
+    assert [peer.ask(part(number))["reason"] for number in (1, 2, 1)] == [None, "repeated_frame", None]
+    picture = fresh()
+    expired = [part(3)[0].replace(b"3", b'3, "expires": 1', 1), part(3)[1]]
+    assert [peer.ask(each)["reason"] for each in (expired, part(4))] == ["deadline", "repeated_frame"]
 
 
 @pytest.fixture
