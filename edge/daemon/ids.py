@@ -1,5 +1,6 @@
 """Notices when one camera's id comes to stand for two parts, or its picture does."""
 
+import math
 from collections import OrderedDict
 from typing import NamedTuple
 
@@ -23,6 +24,12 @@ class _Use(NamedTuple):
     picture: int
 
 
+class _Count(NamedTuple):
+    seq: int
+    connection: Connection
+    began_at: float
+
+
 def part_of(tags: Tags, plc: Plc | None) -> str | None:
     """The same for a retry, and different for another part. To a PLC that goes by `seq`, a new one is another part."""
     if tags.part_id in _NO_ID:
@@ -40,7 +47,7 @@ class RecentIds:
     def __init__(self, plc: Plc | None) -> None:
         self._plc, self._keep_s = plc, plc.keep_s if plc else _KEEP_S
         self._uses: OrderedDict[_Id, _Use] = OrderedDict()
-        self._counts: dict[str | None, tuple[int, Connection]] = {}
+        self._counts: dict[str | None, _Count] = {}
 
     def note(self, tags: Tags, sender: Connection | Run, pixels: memoryview, now: float) -> str | None:
         """Remembers a frame's ids, or says why they are not its own."""
@@ -55,26 +62,34 @@ class RecentIds:
         use = _Use(now, sender, _fingerprint(pixels))
         for key in ids:
             earlier = uses.get(key, use)
-            if earlier.sender != sender and earlier.picture != use.picture and (why := self._fault(key, earlier, tags)):
+            if earlier.picture != use.picture and (why := self._fault(key, earlier, sender, tags)):
                 return why
             uses[key] = use
             uses.move_to_end(key)
         return None
 
-    def starts_again(self, tags: Tags, connection: Connection) -> bool:
+    def starts_again(self, tags: Tags, connection: Connection, now: float) -> bool:
         """Whether a sender that counts for itself has gone back to the start."""
         camera, seq = tags.camera_name, tags.seq
-        if seq is None or not self._plc:
+        if seq is None or not _goes_by_seq(self._plc, tags.part_id):
             return False
-        last, before = self._counts.pop(camera, (seq, connection))
-        self._counts[camera] = seq, connection
+        last, before, began_at = self._counts.pop(camera, (seq, connection, -math.inf))
+        if seq == last:  # a retry, unless the sender ended after its first part
+            is_back = seq <= 1 and tags.part_id in _NO_ID and before is not connection and not before.is_open
+        else:
+            is_back = seq < last and (seq <= 1 or not before.is_open)
+        self._counts[camera] = _Count(seq, connection, now if is_back else began_at)
         if len(self._counts) > _MOST_CAMERAS:
             del self._counts[next(iter(self._counts))]
-        return seq < last and _goes_by_seq(self._plc, tags.part_id) and (seq <= 1 or not before.is_open)
+        return is_back
 
-    def _fault(self, key: _Id, earlier: _Use, tags: Tags) -> str | None:
+    def _fault(self, key: _Id, earlier: _Use, sender: Connection | Run, tags: Tags) -> str | None:
+        """For another picture under a used id."""
         named = f"{key[1]} {key[2]}"
-        if isinstance(earlier.sender, Connection) and earlier.sender.is_open:
+        if earlier.sender == sender:
+            if not (count := self._counts.get(tags.camera_name)) or earlier.at >= count.began_at:
+                return None
+        elif isinstance(earlier.sender, Connection) and earlier.sender.is_open:
             return f"another sender has used this camera's name and {named}; give each sender its own camera name"
         if tags.part_id in _NO_ID and self._plc:
             return (

@@ -53,7 +53,7 @@ class Intake:
         if not job.novelty:
             return None
         tags, now = job.tags, job.arrived
-        if not job.run and self._ids.starts_again(tags, connection):
+        if not job.run and self._ids.starts_again(tags, connection, now):
             self._roster.note_recount()
         repeat = self._note_pixels(job, pixels) or (REPEATED if self._unjudged.is_repeated(tags, pixels, now) else None)
         if not job.backlog and (conflict := self._ids.note(tags, job.run or connection, pixels, now)):

@@ -17,7 +17,7 @@ from edge.result import Doubt
 
 _MOST_ROWS, _WORDS = 1024, 16
 _SUMMED_BYTES = 300_000
-_PART_BITS = 24
+_PART_BITS, _BUCKET = 24, 8
 _ROUGH_SHARE = 0.2
 _WHOLE = 2**64 - 1
 _WEIGHTS = np.random.RandomState(0).randint(0, 2**64, _MOST_ROWS + 2 * _WORDS, np.uint64) | np.uint64(1)
@@ -33,7 +33,7 @@ def rows_of(pixels: NDArray[Any] | bytes | memoryview, height: int) -> NDArray[n
 class Repeats:
     """Two hash tables that the processes share. An entry is a checksum with its part's mark in the low bits.
 
-    New entries overwrite old ones at random, so a frame is remembered for some 30,000 others and a row for 1,000.
+    A frame pushes the oldest out of its bucket, so recent ones are safe. A row takes the place of any other.
     """
 
     def __init__(self, descriptor: int) -> None:
@@ -49,9 +49,8 @@ class Repeats:
         sample = words[:: len(words) // _MOST_ROWS + 1, :: max(1, words.shape[1] // _WORDS)]
         sums = sample @ _WEIGHTS[: sample.shape[1]]
         keys = sums + _salts(camera, len(sums))
-        whole = words[
-            :: rows.size // _SUMMED_BYTES + 1
-        ].sum()  # without noise, two pictures may differ only between samples
+        # Without noise, two pictures may differ only between samples.
+        whole = words[:: rows.size // _SUMMED_BYTES + 1].sum()
         if self._frame_is_known((int(keys @ _WEIGHTS[: len(keys)]) + int(whole)) & _WHOLE, mark):
             return REPEATED
         old = self._known_rows(keys, mark) if novelty.by_row else None
@@ -62,11 +61,14 @@ class Repeats:
 
     def _frame_is_known(self, checksum: int, mark: int) -> bool:
         key = (checksum ^ checksum >> 32) * int(_WEIGHTS[0]) & _WHOLE
-        place = key >> 64 - FRAME_BITS
-        if (earlier := self._frames[place] ^ key) >> _PART_BITS:
-            self._frames[place] = key ^ mark
-            return False
-        return earlier != mark or not mark
+        start = (key >> 64 - FRAME_BITS) // _BUCKET * _BUCKET
+        bucket = self._frames[start : start + _BUCKET]
+        for entry in bucket:
+            if not (earlier := entry ^ key) >> _PART_BITS:
+                return earlier != mark or not mark
+        bucket[1:] = bucket[:-1]
+        bucket[0] = key ^ mark
+        return False
 
     def _known_rows(self, keys: NDArray[np.uint64], mark: int) -> NDArray[np.bool_] | None:
         places = (keys >> np.uint64(64 - ROW_BITS)).view(np.int64)

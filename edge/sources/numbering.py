@@ -21,7 +21,7 @@ class Numbering:
         self._seq = 0
         self._counter: int | None = None
         self._guessed = 0
-        self._unused = True
+        self._unused, self._was_lost = True, False
         self.recounts = 0
 
     @property
@@ -40,6 +40,7 @@ class Numbering:
 
     def restart(self) -> None:
         """The camera was lost. A sender that numbers its parts has gone on counting them; nobody else has."""
+        self._was_lost = True
         if not self._source.counter_is_seq or self._counter is None:
             self._counter, self._guessed = None, 0
             if not self._unused:
@@ -58,9 +59,10 @@ class Numbering:
         elif source.counter_origin is not None and not self._guessed:
             early = counter - source.counter_origin
             step += early if 0 <= early <= _LOST_AT_START else 0
-        if -max(1, self._guessed) < step <= 0:
+        was_lost, self._was_lost = self._was_lost, False
+        if -max(1, self._guessed) < step <= 0 and not was_lost:
             return None
-        if step < 0:
+        if step <= 0:
             self.start_after(self._seq)
         step = max(1, step)
         self._counter, self._guessed, self._unused = counter, guessed, False

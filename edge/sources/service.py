@@ -37,7 +37,8 @@ def run_cameras(
     """Returns what became of the frames, and whether a signal ended the run."""
     stop = threading.Event()
     feeds, beacons = [], []
-    for name, camera in cameras.items():
+    for name, own in cameras.items():
+        camera = own.model_copy(update={"allow_repeats": own.allow_repeats or station.allow_repeats})
         source = source_for(camera, state_dir, station.deadline_ms / 1000)
         link = Link(_client(station, name, camera), name, station.deadline_ms / 1000, on_result)
         feeds.append(Feed(name, source, link, stop, limit))

@@ -23,6 +23,7 @@ GIGE, SENDER = {"counter_wraps": True}, {"counter_is_seq": True}
         ({}, [0, LOST, LOST, 1, LOST, 0], [1, 1_000_001, 2_000_001]),
         ({}, [LOST, 9], [1]),
         (SENDER, [7, LOST, 9, 0], [7, -8, 9, 0]),
+        (SENDER, [1, 1, LOST, 1, 2], [1, 1, 2]),
         (SENDER, [None, None, LOST, None], [1, 2, 1_000_001]),
     ],
 )

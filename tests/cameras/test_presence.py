@@ -121,3 +121,11 @@ def test_the_plc_gets_no_pass_for_a_backlog(serve, parts):
             result = client.receive(60)
             assert (result.verdict, result.backlog) == (("pass", "fail")[seq - 1], True)
     assert [(slot.id, slot.code, slot.age_ms) for slot in plc.wait_results(2)] == [(1, 16, 32767), (2, 2, 32767)]
+
+
+def test_allow_repeats_at_the_top_of_the_file_holds_for_its_cameras(rig, station):
+    cameras = f'[cameras.top]\nsource = "imagezmq://127.0.0.1:5566"\nstation = "{station.address}"'
+    (file := rig.folder / "cameras.toml").write_text(f"allow_repeats = true\ndeadline_ms = 30000\n{cameras}")
+    rig.python(_PUBLISHER.replace("draw_part(rng,", "draw_part(numpy.random.default_rng(1),"))
+    results = rig.camera(file).wait_for(lambda results: sum(bool(each["seq"]) for each in results) >= 3)
+    assert {each["verdict"] for each in results if each["seq"]} == {"pass"}

@@ -44,3 +44,22 @@ def test_the_plc_gets_no_pass_under_a_number_that_was_another_parts(start, parts
             assert peer.ask(request(parts.good[picture], {"part_id": name, "seq": 7}))["verdict"] == "pass"
         assert [(slot.id, slot.code) for slot in plc.wait_results(3)] == [(7, 1), (7, 1), (7, 36)]
         station.wait_for("edge_alarm", 1, alarm="plc_ids")
+
+
+def test_the_plc_is_told_when_a_count_starts_again_after_one_part(start, parts):
+    station = start(PLC)
+    with Simulator(station.sinks["plc"]) as plc:
+        before = station.connect()
+        before.ask(request(parts.good[0], {"seq": 1}))
+        plc.wait_results(1)
+        before.socket.close()
+        assert station.connect().ask(request(parts.good[1], {"seq": 1}))["reason"] == "id_conflict"
+        wait_until(lambda: len(plc.sessions) == 2)
+
+
+def test_a_count_may_start_again_on_one_connection(start, parts):
+    peer = start(PLC).connect()
+    found = [
+        peer.ask(request(parts.good[index], {"seq": seq}))["reason"] for index, seq in enumerate((1, 2, 2, 1, 2, 3))
+    ]
+    assert found == [None, None, None, "id_conflict", "id_conflict", None]

@@ -155,3 +155,10 @@ def test_a_clipped_picture_is_not_taken_for_a_refused_one():
     unjudged = UnjudgedPictures(None)
     unjudged.add(Tags(part_id=1), backlit(30), 0.0)
     assert [unjudged.is_repeated(Tags(part_id=2), backlit(radius), 1.0) for radius in (30, 31)] == [True, False]
+
+
+def test_no_recent_frame_is_forgotten_by_chance():
+    repeats, whole_only = Repeats(History(None).descriptor), Novelty(None, by_row=False, is_required=True)
+    frames = np.random.default_rng(0).integers(0, 256, (5000, 16, 16), np.uint8)
+    assert not any(repeats.note(frame, "top", whole_only) for frame in frames)
+    assert all(repeats.note(frame, "top", whole_only) for frame in frames)
