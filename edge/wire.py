@@ -88,8 +88,8 @@ class Sender(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     stored: bool = False
     """A file, which is still judged when it is too old, as backlog."""
     allow_repeats: bool = False
-    new_part: bool = False
-    """The id may have been used before, and this is still no retry."""
+    capture: _Text | None = None
+    """Tells a retry from another part, where the ids may have been used before."""
     compressed: bool = False
     """A video codec leaves unchanged rows as they were."""
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edge.config.plc import Plc
+from edge.daemon.messages import Job
 from edge.lag import Connection
 from edge.result import PartId, number_in
 from edge.wire import Run, Tags
@@ -102,21 +103,23 @@ class RecentIds:
 class UnjudgedPictures:
     """Image files that were refused before a worker could remember them. A camera may freeze on one of those too."""
 
-    def __init__(self, plc: Plc | None) -> None:
-        self._plc = plc
-        self._parts: OrderedDict[tuple[str | None, int], tuple[float, str, int]] = OrderedDict()
+    def __init__(self) -> None:
+        self._parts: OrderedDict[tuple[str | None, int], tuple[float, str | None, int]] = OrderedDict()
 
-    def add(self, tags: Tags, pixels: memoryview, now: float) -> None:
-        if pixels and not tags.challenge and (part := part_of(tags, self._plc)) is not None:
-            self._parts.setdefault((tags.camera_name, _fingerprint(pixels)), (now, part, _checksum(pixels)))
+    def add(self, job: Job, pixels: memoryview) -> None:
+        if pixels and job.novelty:
+            key = job.tags.camera_name, _fingerprint(pixels)
+            self._parts.setdefault(key, (job.arrived, job.novelty.part, _checksum(pixels)))
             if len(self._parts) > _MOST_IDS:
                 self._parts.popitem(last=False)
 
-    def is_repeated(self, tags: Tags, pixels: memoryview, now: float) -> bool:
-        while self._parts and next(iter(self._parts.values()))[0] + _UNJUDGED_S < now:
+    def is_repeated(self, job: Job, pixels: memoryview) -> bool:
+        while self._parts and next(iter(self._parts.values()))[0] + _UNJUDGED_S < job.arrived:
             self._parts.popitem(last=False)
-        earlier = self._parts and self._parts.get((tags.camera_name, _fingerprint(pixels)))
-        return bool(earlier and earlier[1] != part_of(tags, self._plc) and earlier[2] == _checksum(pixels))
+        if not (earlier := self._parts and self._parts.get((job.tags.camera_name, _fingerprint(pixels)))):
+            return False
+        is_retry = job.novelty and job.novelty.part is not None and job.novelty.part == earlier[1]
+        return not is_retry and earlier[2] == _checksum(pixels)
 
 
 def _fingerprint(pixels: memoryview) -> int:

@@ -16,7 +16,7 @@ from edge.wire import Admission, Sender, Tags, parse_header, readable_tags, send
 class Intake:
     def __init__(self, station: Station, roster: Roster, repeats: Repeats) -> None:
         self.ages = Ages(station.deadline_ms / 1000)
-        self._repeats, self._unjudged = repeats, UnjudgedPictures(station.plc)
+        self._repeats, self._unjudged = repeats, UnjudgedPictures()
         self._roster, self._ids, self._plc = roster, RecentIds(station.plc), station.plc
         self._max_frame_bytes = station.limits.max_frame_mb * MEGABYTE
         self._all_may_repeat = station.allow_repeats
@@ -55,14 +55,14 @@ class Intake:
         tags, now = job.tags, job.arrived
         if not job.run and self._ids.starts_again(tags, connection, now):
             self._roster.note_recount()
-        repeat = self._note_pixels(job, pixels) or (REPEATED if self._unjudged.is_repeated(tags, pixels, now) else None)
+        repeat = self._note_pixels(job, pixels) or (REPEATED if self._unjudged.is_repeated(job, pixels) else None)
         if not job.backlog and (conflict := self._ids.note(tags, job.run or connection, pixels, now)):
             return "id_conflict", conflict
         return repeat if job.novelty.is_required else None
 
     def note_unjudged(self, job: Job, pixels: memoryview) -> None:
         if not job.layout:
-            self._unjudged.add(job.tags, pixels, job.arrived)
+            self._unjudged.add(job, pixels)
 
     def _note_pixels(self, job: Job, pixels: memoryview) -> Doubt | None:
         """Only raw ones. An image file is left to the worker, which decodes it."""
@@ -78,5 +78,5 @@ class Intake:
 
     def _novelty(self, tags: Tags, sender: Sender | None) -> Novelty:
         may_repeat = self._all_may_repeat or tags.camera_name in self._may_repeat or (sender and sender.allow_repeats)
-        part = None if sender and sender.new_part else part_of(tags, self._plc)
+        part = sender.capture if sender and sender.capture else part_of(tags, self._plc)
         return Novelty(part, not (sender and sender.compressed), not may_repeat)

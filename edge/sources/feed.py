@@ -39,7 +39,7 @@ class Feed:
         self._numbering = Numbering(source)
         self._previous: Frame | None = None
         self._back_off_s = _BACK_OFF_S[0]
-        self._token = secrets.token_hex(6)
+        self._token, self._captures = secrets.token_hex(6), 0
         self._admitted, self._has_fed = threading.Event(), False
         self.news, self.ended = threading.Event(), threading.Event()
         """For the beacon."""
@@ -160,6 +160,7 @@ class Feed:
         if self._left <= 0:
             return True
         self._left -= 1
+        self._captures += 1
         seq, part_id = self._ids(seq, capture)
         if not isinstance(frame, str) and self._is_frozen(dataclasses.replace(frame, part_id=capture.part_id)):
             frame = "the camera is frozen: the frame repeats the previous one byte for byte"
@@ -175,13 +176,14 @@ class Feed:
         return True
 
     def _sender(self, capture: Capture, taken: float | None) -> Sender:
+        has_own_id = capture.part_id not in (None, "") or capture.names_its_part
         return dated(
             taken,
             deadline_s=self.link.deadline_s,
             run=self.run_id,
             stored=not self._source.live,
             allow_repeats=self._camera.allow_repeats,
-            new_part=capture.part_id is None and not capture.names_its_part,
+            capture=None if has_own_id else f"{self._token}:{self._captures}",
             compressed=self._camera.place.kind in ("rtsp", "video"),
         )
 
@@ -226,6 +228,7 @@ class Feed:
             if self._camera.rate:
                 self._pause(due - monotonic())
                 due = max(due + 1 / self._camera.rate, monotonic())
+            self._captures += 1
             self._deliver(capture)
             self._left -= 1
 

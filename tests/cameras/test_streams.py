@@ -1,10 +1,12 @@
 import shutil
 import subprocess
 import time
+from contextlib import closing
 
 import av
 import pytest
 from cameras_rig import RTSP_PUBLISHER
+from station import Station
 
 from edge.sources.video import Timeline
 
@@ -55,6 +57,20 @@ def test_a_video_is_judged_frame_by_frame_repeats_included(rig, station, parts, 
     file = record(tmp_path / "run: 1.MKV", [parts.good[0], parts.good[0], parts.bad[0]], "ffv1", "gray")
     results = rig.camera(file, station.address).finish()
     assert [(r["seq"], r["verdict"]) for r in results] == [(1, "pass"), (2, "pass"), (3, "fail")]
+
+
+def test_a_frame_that_is_offered_again_is_no_repeat(rig, demo_bundle, parts, tmp_path):
+    address = f"ipc://{tmp_path}/frames"
+    file = record(tmp_path / "run.mkv", [parts.good[0], parts.good[0]], "ffv1", "gray")
+    camera = rig.camera(file, address, *PATIENT)
+    camera.wait_for_log("does not answer")
+    flags = "--bind", address, "--metrics", "127.0.0.1:0"
+    with closing(Station(tmp_path / "station", demo_bundle, "deadline_ms = 30000", flags=flags, allow_repeats=False)):
+        results = camera.finish(status=1)
+    assert [(r["seq"], r["reason"]) for r in results if r["reason"] != "not_ready"] == [
+        (1, None),
+        (2, "repeated_frame"),
+    ]
 
 
 def test_frames_built_on_a_damaged_one_are_missing(rig, station, parts, tmp_path):

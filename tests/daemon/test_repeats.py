@@ -12,7 +12,7 @@ from edge import Frame
 from edge.client import Client
 from edge.daemon.history import History
 from edge.daemon.ids import UnjudgedPictures
-from edge.daemon.messages import Novelty
+from edge.daemon.messages import Job, Novelty
 from edge.daemon.repeats import Repeats
 from edge.demo.simulator import draw_part
 from edge.wire import Tags
@@ -152,9 +152,10 @@ def test_a_clipped_picture_is_not_taken_for_a_refused_one():
     def backlit(radius):
         return cv2.circle(np.full((2048, 2448), 255, np.uint8), (1203, 1001), radius, 0, cv2.FILLED).ravel().data
 
-    unjudged = UnjudgedPictures(None)
-    unjudged.add(Tags(part_id=1), backlit(30), 0.0)
-    assert [unjudged.is_repeated(Tags(part_id=2), backlit(radius), 1.0) for radius in (30, 31)] == [True, False]
+    unjudged = UnjudgedPictures()
+    first, second = (Job(Tags(), None, 0, 0.0, Novelty(part, by_row=True, is_required=True)) for part in "12")
+    unjudged.add(first, backlit(30))
+    assert [unjudged.is_repeated(second, backlit(radius)) for radius in (30, 31)] == [True, False]
 
 
 def test_no_recent_frame_is_forgotten_by_chance():
