@@ -72,6 +72,11 @@ def out_of_view(image: Image) -> Iterator[Image]:
             yield cast(Image, cv2.warpAffine(image, move, (width, height), borderMode=border, borderValue=[level] * 3))
 
 
+def cropped(image: Image) -> Iterator[Image]:
+    height, width = image.shape[:2]
+    yield from (image[height // 4 :], image[: -height // 4], image[:, width // 4 :], image[:, : -width // 4])
+
+
 def torn(image: Image, other: Image, kind: str, rng: np.random.Generator) -> Image:
     """From a random pixel on, for 5 to 50% of the frame."""
     height, width = image.shape[:2]
@@ -122,13 +127,19 @@ def report(data: Path, name: str, rng: np.random.Generator) -> None:
         tears = (torn(held[one], held[other], kind, rng) for one, other in pairs)
         click.echo(f"  torn, {kind}: {stopped(outcomes(tears, spec, lesson))} stopped")
     if name == "casting":
-        for title, frames in (
-            ("a quarter out of view", (frame for image in held for frame in out_of_view(image))),
-            ("NEU-DET", read(chain(*split(data, "neu_det")), spec)),
-            ("coco128", read(chain(*split(data, "coco128")), spec)),
-            ("empty", empty_frames(rng)),
-        ):
-            click.echo(f"  {title}: {dict(outcomes(frames, spec, lesson))}")
+        faults: dict[str, Callable[[], Iterable[Image]]] = {
+            "a quarter out of view": lambda: chain.from_iterable(map(out_of_view, held)),
+            "cropped": lambda: chain.from_iterable(map(cropped, held)),
+            "cropped and enlarged": lambda: (
+                cast(Image, cv2.resize(crop, (512, 512))) for image in held for crop in cropped(image)
+            ),
+            "NEU-DET": lambda: read(chain(*split(data, "neu_det")), spec),
+            "coco128": lambda: read(chain(*split(data, "coco128")), spec),
+            "empty": lambda: empty_frames(np.random.default_rng(0)),
+        }
+        for title, frames in faults.items():
+            counts = [stopped(outcomes(frames(), spec, known)) for known in (lesson, from_few)]
+            click.echo(f"  {title}: {counts[0]} stopped; taught from 20, {counts[1]}")
 
 
 @click.command()

@@ -1,7 +1,6 @@
 """Teaches a bundle on the disk its ranges and scene, for whole frames or for a check's region or tiles."""
 
 import hashlib
-import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from edge.bundle import MANIFEST, SCENES, Bundle, Scenes
 from edge.errors import EdgeError, FrameError
 from edge.frame import Image, Region
 from edge.imaging.files import read_image
-from edge.imaging.health import fault_in
 from edge.imaging.pixels import check_region
 from edge.screening import screen
 from edge.screening.scene import Scene
@@ -37,9 +35,11 @@ class Teacher:
     def teach(self, region: Region | None = None, tiled: bool = False) -> dict[Path, FrameError]:
         """Returns the images that are so unlike the rest that they could not pass."""
         manifest, spec = self._bundle.manifest, self._bundle.manifest.preprocess
-        ranges, scene = learn(self._showing_something(region, tiled), spec, tiled)
+        ranges, scene = learn(self._images(region), spec, tiled)
         if not scene:
-            raise EdgeError(f"fewer than {LEAST_IMAGES} of the images are not blank; give more")
+            raise EdgeError(
+                f"fewer than {LEAST_IMAGES} of the images are neither blank, broken nor thumbnails; give more"
+            )
         if region or tiled:
             scene = replace(scene, region=region, tiled=tiled, ranges=ranges)
         elif not ("training_images" in manifest.origin and self._ranges and self._fit_the_ranges(scene)):
@@ -67,13 +67,6 @@ class Teacher:
         for outdated in manifest.sha256.keys() - hashes.keys():
             (folder / outdated).unlink(missing_ok=True)
         return Bundle.open(folder)
-
-    def _showing_something(self, region: Region | None, tiled: bool) -> Iterator[Image]:
-        """A few blank frames are triggers without a part, and must not teach that one may pass."""
-        spec = self._bundle.manifest.preprocess
-        showing = [not fault_in(sight_of(image, spec, tiled).health, {}) for image in self._images(region)]
-        is_plain_scene = 2 * sum(showing) < len(showing)
-        return self._images(region) if is_plain_scene else itertools.compress(self._images(region), showing)
 
     def _fit_the_ranges(self, scene: Scene) -> bool:
         faults = (self._fault(image, scene) for image in self._images(None))

@@ -11,10 +11,11 @@ from edge.imaging import health
 from edge.result import Result
 from edge.screening import untaught
 from edge.screening.diagnosis import CUT_OFF, diagnose
-from edge.screening.scene import Scene, distance, outline_of
+from edge.screening.scene import Scene, outline_of
 from edge.screening.sight import Sight
 from edge.screening.tears import Rows, check_unbroken, glare, measure_rows, torn
 
+_NOISE_SHARPNESS, _VARIED_CONTRAST = 0.25, 4
 _UNLIKE = "the frame is unlike those that the bundle was taught: another object, or a part out of place or cut off"
 
 
@@ -24,6 +25,8 @@ def screen(sight: Sight, ranges: health.Ranges, scene: Scene | None, *, is_regio
     fault = health.fault_in(sight.health, ranges)
     if fault and (fault.reason == "blank_frame" or _has_another_shape(sight, ranges)):
         raise fault
+    if sight.health.sharpness > _NOISE_SHARPNESS and not fault and _is_varied(ranges):
+        untaught.check_not_noise(sight)
     if scene:
         return _screen_taught(sight, scene, fault)
     if not is_region:
@@ -41,6 +44,12 @@ def settled(result: Result, doubt: FrameError | None) -> Result:
     return result.despite((doubt.reason, str(doubt))) if doubt else result
 
 
+def _is_varied(ranges: health.Ranges) -> bool:
+    """Such ranges are wide enough to hold noise."""
+    lowest, highest = ranges.get("contrast", (0, 0))
+    return highest > _VARIED_CONTRAST * lowest
+
+
 def _has_another_shape(sight: Sight, ranges: health.Ranges) -> bool:
     tallest, widest = ranges.get("aspect", (0, math.inf))
     return not tallest <= sight.health.aspect <= widest
@@ -52,18 +61,16 @@ def _screen_taught(sight: Sight, scene: Scene, fault: FrameError | None) -> Fram
     rows, outline = measure_rows(sight.strip), outline_of(sight.strip, sight.health)
     if rows.repeated and not scene.has_bars:
         check_unbroken(sight)
-    mean, axes, cuts = scene.arrays
-    offset = outline.thumbnail - mean
-    is_cut, is_far = max(cuts.dot(offset).tolist()) > 1, distance(offset, axes) > scene.distance
+    is_cut, is_far = scene.compare(outline.thumbnail)
     if (fault or is_cut or is_far) and (found := diagnose(scene, outline, sight.health, is_far)):
         raise found
     if fault:
         raise fault
     if rows.repeated > scene.rows.repeated and rows.repeated - glare(sight.strip) > scene.rows.repeated:
         raise torn(f"{rows.repeated:.0%} of the picture's rows repeat the one before")
-    if is_cut or outline.rim > scene.rim:
+    if outline.rim > scene.rim:
         return FrameError(CUT_OFF, "wrong_scene")
-    return _seam(rows, scene.rows) or (FrameError(_UNLIKE, "wrong_scene") if is_far else None)
+    return _seam(rows, scene.rows) or (FrameError(_UNLIKE, "wrong_scene") if is_cut or is_far else None)
 
 
 def _seam(rows: Rows, limits: Rows) -> FrameError | None:

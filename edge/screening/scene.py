@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple, cast
 
 import cv2
@@ -32,8 +33,8 @@ class Scene(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
     mean: Annotated[bytes, msgspec.Meta(min_length=_VECTOR_BYTES, max_length=_VECTOR_BYTES)]
     axes: Annotated[bytes, msgspec.Meta(min_length=_VECTOR_BYTES, max_length=MOST_AXES * _VECTOR_BYTES)]
     """The mean thumbnail, and the directions in which thumbnails vary, as little-endian float32."""
-    cuts: Annotated[bytes, msgspec.Meta(min_length=4 * _VECTOR_BYTES, max_length=4 * _VECTOR_BYTES)]
-    """For each side, the direction in which a part that leaves the frame there differs. It is cut off from 1 on."""
+    cuts: Annotated[bytes, msgspec.Meta(min_length=_VECTOR_BYTES, max_length=MOST_AXES * _VECTOR_BYTES)]
+    """The directions in which a part differs that is partly or wholly out of view. It is so from 1 on."""
     distance: _Limit
     rim: _Limit
     rows: Rows
@@ -48,7 +49,8 @@ class Scene(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
 
     def __post_init__(self) -> None:
         check_names(self.ranges or {})
-        if len(self.axes) % _VECTOR_BYTES or not all(np.isfinite(array).all() for array in self.arrays):
+        is_ragged = len(self.axes) % _VECTOR_BYTES or len(self.cuts) % _VECTOR_BYTES
+        if is_ragged or not all(np.isfinite(array).all() for array in self.arrays):
             raise ValueError("the scene's mean, axes and cuts must be whole thumbnails of finite numbers")
 
     @functools.cached_property
@@ -57,6 +59,17 @@ class Scene(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tru
             np.frombuffer(part, "<f4").reshape(-1, SIDE**2) for part in (self.mean, self.axes, self.cuts)
         )
         return mean[0], axes, cuts
+
+    def compare(self, thumbnail: Floats) -> tuple[bool, bool]:
+        """Whether it is past a cut, and whether it is too far from the mean."""
+        mean, axes, _ = self.arrays
+        offset = thumbnail - mean
+        along = self._directions.dot(offset).tolist()
+        return max(along[len(axes) :]) > 1, distance(offset, along[: len(axes)]) > self.distance
+
+    @functools.cached_property
+    def _directions(self) -> Floats:
+        return np.concatenate(self.arrays[1:])  # one product costs less than two
 
 
 class Outline(NamedTuple):
@@ -76,10 +89,9 @@ def outline_of(strip: Image, health: Health) -> Outline:
     return Outline(cast(Floats, thumbnail), cv2.meanStdDev(samples.take(_RIM))[1].item() * scale)
 
 
-def distance(offset: Floats, axes: Floats) -> float:
+def distance(offset: Floats, along: Iterable[float]) -> float:
     """Of a thumbnail from the mean, less what lies along the axes. The more that parts vary so, the longer an axis."""
-    along = axes.dot(offset)
-    return math.sqrt(max(0.0, float(offset.dot(offset)) - float(along.dot(along)))) / SIDE
+    return math.sqrt(max(0.0, float(offset.dot(offset)) - math.hypot(*along) ** 2)) / SIDE
 
 
 def correlation(one: NDArray[Any], other: NDArray[Any]) -> float:

@@ -6,12 +6,14 @@ from typing import NamedTuple, cast
 
 import cv2
 import numpy as np
-from numpy.typing import ArrayLike
 
+from edge.errors import FrameError
 from edge.frame import Image
 from edge.imaging.drift import DRIFTS
 from edge.imaging.health import STRAY_FLAT_ROWS, Health, Ranges, measure
 from edge.imaging.preprocess import LARGEST_SIDE, Canvas, Preprocess
+from edge.screening import screen
+from edge.screening.cuts import KINDS, discriminants
 from edge.screening.scene import MOST_AXES, SIDE, Floats, Scene, correlation, distance, outline_of
 from edge.screening.sight import Sight, sight_of_area, strip_of
 from edge.screening.tears import STRAY_REPEATS, Rows, breaks_off, measure_rows
@@ -22,14 +24,16 @@ _NUDGE = 0.02
 """Of the frame's sides. A few images do not show every place in which a part may come to rest."""
 _FOLDS = 10
 _UNUSUAL = 2.5
-_RIGID_CORRELATION, _LEAST_CUT = 0.5, 0.4
-_STRAY_RIM, _SMALLER_FRAMES = 0.1, 1.5
+_STRAY_SHARE = 0.1
+"""Up to this share of the images may be faulty frames, which a folder from a line often holds."""
+_RIGID_CORRELATION, _CUT = 0.5, 0.7
+_STRAY_RIM, _SMALLER_FRAMES, _THUMBNAIL = 0.1, 1.5, 2.0
 
 
 class Lesson(NamedTuple):
     ranges: Ranges
     scene: Scene | None
-    """None with fewer than `LEAST_IMAGES`."""
+    """None with fewer than `LEAST_IMAGES` sound ones."""
 
 
 class _Study(NamedTuple):
@@ -41,6 +45,8 @@ class _Study(NamedTuple):
     rows: Rows
     enlargement: float
     has_bars: bool
+    is_faulty: bool
+    """Whether even an untaught bundle would refuse it."""
 
 
 def sight_of(image: Image, spec: Preprocess, tiled: bool = False) -> Sight:
@@ -55,6 +61,11 @@ def sight_of(image: Image, spec: Preprocess, tiled: bool = False) -> Sight:
 def learn(images: Iterable[Image], spec: Preprocess, tiled: bool = False) -> Lesson:
     rng = np.random.default_rng(0)
     studies = [_study([sight_of(drift(image, rng), spec, tiled) for drift in DRIFTS.values()]) for image in images]
+    # Blank or broken frames are the line's faults, unless most of its frames look so. The same goes for thumbnails.
+    most_enlarged = _THUMBNAIL * max(1.0, float(np.median([study.enlargement for study in studies])))
+    studies = [study for study in studies if study.enlargement <= most_enlarged]
+    if 2 * sum(study.is_faulty for study in studies) <= len(studies):
+        studies = [study for study in studies if not study.is_faulty]
     healths = [health for study in studies for health in study.healths]
     ranges = _ranges(healths, len(studies))
     if spec.fit == "letterbox" and not tiled:
@@ -75,7 +86,16 @@ def _study(sights: Sequence[Sight]) -> _Study:
         Rows(*np.max([measure_rows(sight.strip) for sight in sights], axis=0).tolist()),
         saved.enlargement,
         any(map(breaks_off, sights)),
+        _is_faulty(saved),
     )
+
+
+def _is_faulty(sight: Sight) -> bool:
+    try:
+        screen(sight, {}, None, is_region=True)
+    except FrameError:
+        return True
+    return False
 
 
 def _nudged(strip: Image, right: int, down: int) -> Image:
@@ -88,7 +108,10 @@ def _ranges(healths: Sequence[Health], count: int) -> Ranges:
     """The span of each measure, with a margin for parts not seen."""
     usual = _LEAST_MARGIN + 2 / math.sqrt(count)
     # Overexposure erases defects, and the drift has already widened the brightness, so its margin is the least.
-    margin = np.array([min(usual, 1 + 10 / count) if name == "brightness" else usual for name in Health._fields])
+    margins = {"brightness": min(usual, 1 + 10 / count)}
+    if count >= LEAST_IMAGES and len({health.aspect for health in healths}) == 1:
+        margins["aspect"] = _LEAST_MARGIN  # a camera's frames have one shape, so any other is cropped
+    margin = np.array([margins.get(name, usual) for name in Health._fields])
     lows, highs = np.min(healths, axis=0) / margin, np.max(healths, axis=0) * margin
     ranges = {
         name: (round(float(low), 4), round(float(high), 4))
@@ -118,15 +141,15 @@ def _scene(studies: Sequence[_Study]) -> Scene:
     mean, axes = _principal_axes(thumbnails)
     repeated, roughest, seam = zip(*(study.rows for study in studies), strict=True)
     is_rigid = bool(np.quantile([correlation(each, mean) for each in thumbnails[:, 0]], 0.1) > _RIGID_CORRELATION)
-    cuts = _cuts(thumbnails) if is_rigid else np.zeros((4, SIDE**2))
+    cuts = _cuts(thumbnails) if is_rigid else np.zeros((1, SIDE**2))
     return Scene(
         cuts=cuts.astype("<f4").tobytes(),
         images=len(studies),
         mean=mean.astype("<f4").tobytes(),
         axes=axes.astype("<f4").tobytes(),
         distance=float(distances.max()) * (1 + 3 / len(distances)),
-        rim=_limit([study.rim for study in usual]) + _STRAY_RIM,
-        rows=Rows(_limit(repeated) + STRAY_REPEATS, _limit(roughest), _limit(seam)),
+        rim=_limit([study.rim for study in usual], _STRAY_RIM),
+        rows=Rows(_limit(repeated, STRAY_REPEATS), _limit(roughest), _limit(seam)),
         enlargement=_SMALLER_FRAMES * max(1.0, *(study.enlargement for study in studies)),
         has_bars=any(study.has_bars for study in usual),
         structure=float(thumbnails.std(axis=2).min()),
@@ -134,15 +157,23 @@ def _scene(studies: Sequence[_Study]) -> Scene:
     )
 
 
-def _limit(values: ArrayLike) -> float:
-    """Above the largest: the further, the fewer the values are and the longer their tail is."""
-    largest, middle = np.quantile(np.asarray(values), (1, 0.5))
-    return float(1.12 * largest + (largest / 2 + 10 * (largest - middle)) / math.sqrt(np.size(values)))
+def _limit(values: Sequence[float], slack: float = 0.0) -> float:
+    """Above the largest: the further, the fewer the values are and the longer their tail is.
+
+    A few that the rest would refuse are left out, so that one torn frame does not teach that tears may pass.
+    """
+    ordered = np.sort(values)
+    for count in range(len(ordered) - int(_STRAY_SHARE * len(ordered)), len(ordered) + 1):
+        largest, middle = ordered[count - 1], np.median(ordered[:count])
+        limit = float(1.12 * largest + (largest / 2 + 10 * (largest - middle)) / math.sqrt(count)) + slack
+        if count < len(ordered) and ordered[count] > limit:
+            break
+    return limit
 
 
-def _held_out(thumbnails: Floats) -> Iterator[tuple[Floats, Floats]]:
+def _held_out(thumbnails: Floats, folds: int = _FOLDS) -> Iterator[tuple[Floats, Floats]]:
     """Each run of images after all the others. Neighbours stay together, since they may show the same part."""
-    for held in np.array_split(np.arange(len(thumbnails)), min(_FOLDS, len(thumbnails))):
+    for held in np.array_split(np.arange(len(thumbnails)), folds):
         yield np.delete(thumbnails, held, axis=0), thumbnails[held]
 
 
@@ -150,31 +181,23 @@ def _held_out_distances(thumbnails: Floats) -> Floats:
     distances = []
     for others, held in _held_out(thumbnails):
         mean, axes = _principal_axes(others)
-        distances += [max(distance(offset, axes) for offset in views - mean) for views in held]
+        distances += [max(distance(offset, axes.dot(offset).tolist()) for offset in views - mean) for views in held]
     return np.array(distances, np.float32)
 
 
 def _cuts(thumbnails: Floats) -> Floats:
-    """The discriminants, scaled to give 1 well past any whole part."""
-    reached = [(held - others.mean(axis=(0, 1))) @ _discriminants(others).T for others, held in _held_out(thumbnails)]
-    furthest = np.concatenate(reached).max() * (1.15 + 3 / math.sqrt(len(thumbnails)))
-    return _discriminants(thumbnails) / np.float32(max(_LEAST_CUT, furthest))
-
-
-def _discriminants(thumbnails: Floats) -> Floats:
-    """Fisher's, between whole parts at 0 and those a quarter past each side at 1, whatever shows in their place."""
-    whole, directions = thumbnails.reshape(-1, SIDE**2), []
-    scatter = np.cov(whole, rowvar=False)
-    for turns in range(4):
-        kept = np.rot90(thumbnails[:, 0].reshape(-1, SIDE, SIDE), turns, (1, 2))[:, SIDE // 4 :]
-        gap = (0, 0), (0, SIDE // 4), (0, 0)
-        fills = [np.pad(kept, gap, "edge"), *(np.pad(kept, gap, constant_values=level) for level in (-2, 0, 2))]
-        cut = np.rot90(np.concatenate(fills), -turns, (1, 2)).reshape(-1, SIDE**2)
-        cut = (cut - cut.mean(axis=1, keepdims=True)) * whole.std() / cut.std(axis=1, keepdims=True).clip(1e-3)
-        pooled, apart = scatter + np.cov(cut, rowvar=False), cut.mean(axis=0) - whole.mean(axis=0)
-        direction = np.linalg.solve(pooled + pooled.diagonal().mean() * np.eye(SIDE**2), apart)
-        directions.append(direction / direction.dot(apart))
-    return np.array(directions, np.float32)
+    """The discriminants, scaled to give 1 past any whole part."""
+    held_out = [
+        (held[:, 0] - rest.mean(axis=(0, 1))) @ discriminants(rest).T for rest, held in _held_out(thumbnails, 5)
+    ]
+    reached = np.concatenate(held_out)
+    is_cut = reached[:, KINDS[0][0]].max(axis=1) > _CUT
+    if 0 < is_cut.sum() <= _STRAY_SHARE * len(is_cut):
+        thumbnails, reached = thumbnails[~is_cut], reached[~is_cut]
+    cuts = discriminants(thumbnails)
+    for rows, least in KINDS:
+        cuts[rows] /= max(least, _LEAST_MARGIN * reached[:, rows].max())
+    return cuts
 
 
 def _principal_axes(thumbnails: Floats) -> tuple[Floats, Floats]:

@@ -14,6 +14,8 @@ from edge.screening.sight import Sight
 # A seam is a small step in most columns. The cap keeps a part's own edges, large steps in a few, from outweighing it.
 _STEP_CAP, _STEP_FLOOR = 16, 3
 _ABRUPT_STEP, _STILL_STEP = 8, 0.4
+_UNWRITTEN = 0, 128
+"""What an empty buffer holds, and what a JPEG decoder gives for missing data."""
 STRAY_REPEATS = 0.02
 
 
@@ -65,7 +67,7 @@ def breaks_off(sight: Sight) -> bool:
     for upper in np.flatnonzero(flat[1:] != flat[:-1]).tolist():
         row, near = (upper, upper + reach) if flat[upper] else (upper + 1, upper + 1 - reach)
         steps = np.abs(strip[min(max(near, 0), len(strip) - 1)].astype(np.int16) - levels[row])
-        if 2 * np.count_nonzero(steps > (_ABRUPT_STEP if levels[row] else 0)) > len(steps):
+        if 2 * np.count_nonzero(steps > (0 if levels[row] in _UNWRITTEN else _ABRUPT_STEP)) > len(steps):
             return True
     return False
 
