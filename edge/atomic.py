@@ -1,14 +1,20 @@
 """Files that a reader, or a restart after a power cut, finds whole or not at all."""
 
+import contextlib
 import os
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """With `durable`, it returns only when the file is on the disk."""
+def write_atomically(path: Path, content: bytes, *, durable: bool = True, like: Path | None = None) -> None:
+    """With `durable`, it returns only when the file is on the disk. Whoever may read `like` may read it."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as file:
+            if like:
+                model = like.stat()
+                with contextlib.suppress(PermissionError):  # only root may give a file away, and shares have no modes
+                    os.fchmod(file.fileno(), model.st_mode)
+                    os.fchown(file.fileno(), model.st_uid, model.st_gid)
             file.write(content)
             if durable:
                 file.flush()

@@ -12,6 +12,7 @@ from edge.bundle import MANIFEST, SCENES, Bundle, Scenes
 from edge.errors import EdgeError, FrameError
 from edge.frame import Image, Region
 from edge.imaging.files import read_image
+from edge.imaging.health import Ranges, fault_in
 from edge.imaging.pixels import check_region
 from edge.screening import screen
 from edge.screening.scene import Scene
@@ -42,7 +43,7 @@ class Teacher:
             )
         if region or tiled:
             scene = replace(scene, region=region, tiled=tiled, ranges=ranges)
-        elif not ("training_images" in manifest.origin and self._ranges and self._fit_the_ranges(scene)):
+        elif not ("training_images" in manifest.origin and self._ranges and self._ranges_serve(ranges)):
             self._ranges = ranges  # a trainer's were checked against its model, so they stay while they serve
         self._scenes[region, tiled] = scene
         refused = {}
@@ -59,18 +60,20 @@ class Teacher:
         name, content = Scenes(tuple(self._scenes.values()), self._untaught_id).as_file()
         others = {file: digest for file, digest in manifest.sha256.items() if not file.startswith(SCENES)}
         hashes = others | {name: hashlib.sha256(content).hexdigest()}
+        taught = replace(manifest, ranges=self._ranges, sha256=hashes)
         try:
-            write_atomically(folder / name, content)
-            write_atomically(folder / MANIFEST, replace(manifest, ranges=self._ranges, sha256=hashes).as_file())
+            for file, data in ((name, content), (MANIFEST, taught.as_file())):
+                write_atomically(folder / file, data, like=folder / MANIFEST)
         except OSError as error:
             raise EdgeError(f"{folder} cannot be written: {error.strerror}; teach a copy of it") from error
         for outdated in manifest.sha256.keys() - hashes.keys():
             (folder / outdated).unlink(missing_ok=True)
         return Bundle.open(folder)
 
-    def _fit_the_ranges(self, scene: Scene) -> bool:
-        faults = (self._fault(image, scene) for image in self._images(None))
-        return not any(fault and fault.reason in ("out_of_range", "blank_frame") for fault in faults)
+    def _ranges_serve(self, learnt: Ranges) -> bool:
+        """Whether the bundle's own hold every image that was learnt from."""
+        healths = (sight_of(image, self._bundle.manifest.preprocess).health for image in self._images(None))
+        return not any(fault_in(health, self._ranges) and not fault_in(health, learnt) for health in healths)
 
     def _fault(self, image: Image, scene: Scene) -> FrameError | None:
         try:

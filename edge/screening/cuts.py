@@ -25,9 +25,10 @@ _CROPS += [_View(0.125, 0.125, 0.75, 0.75)]
 _FILLS = [(border, 0) for border in (cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_WRAP)]
 _FILLS += [(cv2.BORDER_CONSTANT, level) for level in (-2, 0, 2)]
 _SHRINKAGE, _MOST_EXAMPLES = 5, 200
-KINDS = (slice(0, len(_MOVES)), 0.5), (slice(len(_MOVES), -1), 0.65), (slice(-1, None), 0.6)
-"""The discriminants for moves, crops and anything unrelated, each with its least limit. Whole parts vary in size, and
-so come closer to a crop than to a move."""
+SIDES = 4
+"""The first discriminants are for a part past each side, and the last is for anything unrelated."""
+LEAST_LIMITS = [0.5] * len(_MOVES) + [0.65] * len(_CROPS) + [0.5]
+"""Whole parts vary in size, and so come closer to a crop than to a move."""
 
 
 def discriminants(thumbnails: Floats) -> Floats:

@@ -13,7 +13,7 @@ from edge.imaging.drift import DRIFTS
 from edge.imaging.health import STRAY_FLAT_ROWS, Health, Ranges, measure
 from edge.imaging.preprocess import LARGEST_SIDE, Canvas, Preprocess
 from edge.screening import screen
-from edge.screening.cuts import KINDS, discriminants
+from edge.screening.cuts import LEAST_LIMITS, SIDES, discriminants
 from edge.screening.scene import MOST_AXES, SIDE, Floats, Scene, correlation, distance, outline_of
 from edge.screening.sight import Sight, sight_of_area, strip_of
 from edge.screening.tears import STRAY_REPEATS, Rows, breaks_off, measure_rows
@@ -26,7 +26,8 @@ _FOLDS = 10
 _UNUSUAL = 2.5
 _STRAY_SHARE = 0.1
 """Up to this share of the images may be faulty frames, which a folder from a line often holds."""
-_RIGID_CORRELATION, _CUT = 0.5, 0.7
+_STRAY_EXCESS = 1.5
+_RIGID_CORRELATION, _CUT, _SPREAD_LIMIT = 0.6, 0.7, 15
 _STRAY_RIM, _SMALLER_FRAMES, _THUMBNAIL = 0.1, 1.5, 2.0
 
 
@@ -140,14 +141,15 @@ def _scene(studies: Sequence[_Study]) -> Scene:
     usual = [study for study, kept in zip(studies, is_usual, strict=True) if kept]
     mean, axes = _principal_axes(thumbnails)
     repeated, roughest, seam = zip(*(study.rows for study in studies), strict=True)
-    is_rigid = bool(np.quantile([correlation(each, mean) for each in thumbnails[:, 0]], 0.1) > _RIGID_CORRELATION)
+    likeness = [correlation(each, mean * len(thumbnails) - each) for each in thumbnails[:, 0]]  # to the others
+    is_rigid = bool(np.quantile(likeness, 0.25) > _RIGID_CORRELATION)
     cuts = _cuts(thumbnails) if is_rigid else np.zeros((1, SIDE**2))
     return Scene(
         cuts=cuts.astype("<f4").tobytes(),
         images=len(studies),
         mean=mean.astype("<f4").tobytes(),
         axes=axes.astype("<f4").tobytes(),
-        distance=float(distances.max()) * (1 + 3 / len(distances)),
+        distance=float(distances.max()) * (1 + (3 if is_rigid else 6) / len(distances)),
         rim=_limit([study.rim for study in usual], _STRAY_RIM),
         rows=Rows(_limit(repeated, STRAY_REPEATS), _limit(roughest), _limit(seam)),
         enlargement=_SMALLER_FRAMES * max(1.0, *(study.enlargement for study in studies)),
@@ -160,13 +162,13 @@ def _scene(studies: Sequence[_Study]) -> Scene:
 def _limit(values: Sequence[float], slack: float = 0.0) -> float:
     """Above the largest: the further, the fewer the values are and the longer their tail is.
 
-    A few that the rest would refuse are left out, so that one torn frame does not teach that tears may pass.
+    A few that are far past the limit of the rest are left out, so that one torn frame does not teach that tears may pass.
     """
     ordered = np.sort(values)
     for count in range(len(ordered) - int(_STRAY_SHARE * len(ordered)), len(ordered) + 1):
         largest, middle = ordered[count - 1], np.median(ordered[:count])
         limit = float(1.12 * largest + (largest / 2 + 10 * (largest - middle)) / math.sqrt(count)) + slack
-        if count < len(ordered) and ordered[count] > limit:
+        if count < len(ordered) and ordered[count] > _STRAY_EXCESS * limit:
             break
     return limit
 
@@ -191,12 +193,13 @@ def _cuts(thumbnails: Floats) -> Floats:
         (held[:, 0] - rest.mean(axis=(0, 1))) @ discriminants(rest).T for rest, held in _held_out(thumbnails, 5)
     ]
     reached = np.concatenate(held_out)
-    is_cut = reached[:, KINDS[0][0]].max(axis=1) > _CUT
+    is_cut = reached[:, :SIDES].max(axis=1) > _CUT
     if 0 < is_cut.sum() <= _STRAY_SHARE * len(is_cut):
         thumbnails, reached = thumbnails[~is_cut], reached[~is_cut]
-    cuts = discriminants(thumbnails)
-    for rows, least in KINDS:
-        cuts[rows] /= max(least, _LEAST_MARGIN * reached[:, rows].max())
+    # Some kinds cannot be told from whole parts, such as a move along a bar. Their limits go far out.
+    spread = np.sqrt(np.mean(reached**2, axis=0))
+    limits = np.max([LEAST_LIMITS, _LEAST_MARGIN * reached.max(axis=0), _SPREAD_LIMIT * spread**2], axis=0)
+    cuts: Floats = discriminants(thumbnails) / limits[:, None]
     return cuts
 
 

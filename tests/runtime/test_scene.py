@@ -7,6 +7,7 @@ import handmade
 import numpy as np
 import pytest
 from helpers import run
+from msgspec.structs import replace
 from properties import FORMATS
 
 from edge import Inspector
@@ -25,6 +26,10 @@ rng = np.random.default_rng(0)
 
 def belt(height=512, width=512):
     return rng.normal(45, 2, (height, width)).astype(np.uint8)
+
+
+def cut_off(part):
+    return np.hstack([belt(width=150), part[:, :362]])
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +54,7 @@ def save(folder, images):
 @pytest.mark.parametrize("turns", range(4))
 def test_a_part_a_quarter_out_of_view_is_cut_off(washers, good, defective, turns):
     for part in (good, defective):
-        result = washers.inspect(np.rot90(np.hstack([belt(width=150), part[:, :362]]), turns).copy())
+        result = washers.inspect(np.rot90(cut_off(part), turns).copy())
         assert (result.verdict, result.reason, result.score) == ("error", "wrong_scene", None)
         assert "cut off" in result.message
 
@@ -149,6 +154,82 @@ def test_an_empty_belt_among_the_images_is_named_and_not_learnt(untaught, parts,
     assert Bundle.open(untaught).manifest.ranges["contrast"][0] > 20
 
 
+FAULTS = {
+    "half written": lambda part: np.vstack([part[:256], np.full_like(part[256:], 128)]),
+    "repeated row": lambda part: np.vstack([part[:256], np.tile(part[256], (256, 1))]),
+    "shifted rows": lambda part: np.vstack([part[:256], np.roll(part[256:], 40, axis=1)]),
+    "thumbnail": lambda part: cv2.resize(part, (100, 100)),
+    "cut off": cut_off,
+}
+
+
+def is_stopped(frame, lesson):
+    try:
+        return bool(screen(sight_of(frame, SPEC), *lesson))
+    except FrameError:
+        return True
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_faulty_frame_among_the_images_does_not_teach_that_it_may_pass(fault):
+    draws = np.random.default_rng(1)
+    taught = [draw_part(draws, False) for _ in range(20)]
+    stray = FAULTS[fault](taught[0])
+    lesson = learn([stray, *taught], SPEC)
+    assert is_stopped(stray, lesson)
+    assert not any(is_stopped(draw_part(draws, False), lesson) for _ in range(10))
+
+
+def test_a_cropped_part_is_stopped_even_where_parts_vary_in_size():
+    draws = np.random.default_rng(2)
+
+    def part():
+        move = cv2.getRotationMatrix2D((256, 256), 0, draws.uniform(0.8, 1.15))
+        return cv2.warpAffine(draw_part(draws, False), move, (512, 512), borderMode=cv2.BORDER_REFLECT)
+
+    lesson = learn((part() for _ in range(12)), SPEC)
+    assert not any(is_stopped(part(), lesson) for _ in range(10))
+    assert all(is_stopped(cv2.resize(part()[:, 128:], (512, 512)), lesson) for _ in range(10))
+    with pytest.raises(FrameError, match="aspect"):
+        screen(sight_of(part()[:, 64:-64], SPEC), *lesson)
+
+
+def test_a_sensors_noise_never_passes_untaught_or_among_varied_scenes():
+    draws = np.random.default_rng(3)
+    grain = draws.normal(128, 25, (400, 400))
+    plain = grain.clip(0, 255).astype(np.uint8)
+    frames = [
+        cv2.cvtColor(plain, cv2.COLOR_BayerRG2GRAY),
+        cv2.imdecode(cv2.imencode(".jpg", plain, [cv2.IMWRITE_JPEG_QUALITY, 20])[1], cv2.IMREAD_GRAYSCALE),
+        cv2.resize(plain[:200, :200], (400, 400)),
+    ]
+    for pattern in (draws.normal(0, 10, (400, 1)), draws.normal(0, 10, (1, 400)), np.linspace(-15, 15, 400)):
+        frames.append((grain + pattern).clip(0, 255).astype(np.uint8))
+    for ranges in ({}, {"contrast": (2, 100)}):
+        assert [is_stopped(frame, (ranges, None)) for frame in frames] == [True] * len(frames)
+
+
+def test_a_jpeg_decoders_gray_is_a_tear_even_on_a_gray_ground(good):
+    frame = cv2.add(good, 83)
+    assert not is_stopped(frame, ({}, None))
+    frame[490:] = 128
+    assert is_stopped(frame, ({}, None))
+
+
+def test_teaching_keeps_who_may_read_the_bundle(untaught, parts_folder):
+    (untaught / "manifest.json").chmod(0o644)
+    run("sh", "-c", 'umask 077 && edge teach "$0" "$1"', untaught, parts_folder)
+    assert {file.stat().st_mode & 0o777 for file in untaught.glob("[ms]*.json")} == {0o644}
+
+
+def test_a_stray_blank_frame_does_not_cost_a_trainers_ranges(demo_bundle, parts, tmp_path):
+    bundle = shutil.copytree(demo_bundle, tmp_path / "copy")
+    manifest = Bundle.open(bundle).manifest
+    (bundle / "manifest.json").write_bytes(replace(manifest, origin={"training_images": "100"}).as_file())
+    run("edge", "teach", bundle, save(tmp_path / "frames", [belt(), *parts.good]))
+    assert Bundle.open(bundle).manifest.ranges == manifest.ranges
+
+
 def test_a_changed_scene_file_is_refused(demo_bundle, tmp_path):
     (file,) = shutil.copytree(demo_bundle, tmp_path / "copy").glob("scenes-*")
     file.write_text("{}")
@@ -167,7 +248,7 @@ def test_tiles_and_regions_are_taught_through_the_station_file(untaught, parts_f
     run("edge", "serve", station, "--check")
     with open_recipe(load_station(station, {})) as inspector:
         assert inspector.inspect(draw_part(rng, False)).verdict == "pass"
-        assert inspector.inspect(np.hstack([belt(width=150), good[:, :362]])).reason == "wrong_scene"
+        assert inspector.inspect(cut_off(good)).reason == "wrong_scene"
         assert inspector.inspect(np.vstack([good[:256], np.roll(good[256:], 12, axis=1)])).reason == "torn_frame"
 
 
