@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edge.screening.scene import SIDE, Floats
 
@@ -44,9 +45,9 @@ def discriminants(thumbnails: Floats) -> Floats:
     return np.array([*directions, _discriminant(scatter, -mean)], np.float32)
 
 
-def _discriminant(scatter: Floats, apart: Floats) -> Floats:
-    direction: Floats = np.linalg.solve(scatter + _SHRINKAGE * scatter.diagonal().mean() * np.eye(SIDE**2), apart)
-    return direction / np.float32(direction.dot(apart))
+def _discriminant(scatter: NDArray[np.float64], apart: Floats) -> Floats:
+    direction = np.linalg.solve(scatter + _SHRINKAGE * scatter.diagonal().mean() * np.eye(SIDE**2), apart)
+    return np.asarray(direction / direction.dot(apart), np.float32)
 
 
 def _seen(thumbnails: Floats, view: _View, fills: list[tuple[int, int]]) -> Floats:

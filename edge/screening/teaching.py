@@ -162,7 +162,7 @@ def _scene(studies: Sequence[_Study]) -> Scene:
 def _limit(values: Sequence[float], slack: float = 0.0) -> float:
     """Above the largest: the further, the fewer the values are and the longer their tail is.
 
-    A few that are far past the limit of the rest are left out, so that one torn frame does not teach that tears may pass.
+    A few that are far past the limit of the rest are left out, so that one torn frame does not let tears pass.
     """
     ordered = np.sort(values)
     for count in range(len(ordered) - int(_STRAY_SHARE * len(ordered)), len(ordered) + 1):

@@ -1,5 +1,6 @@
 """Nothing passes but our part, whole and in one piece."""
 
+import os
 import shutil
 
 import cv2
@@ -218,7 +219,11 @@ def test_a_jpeg_decoders_gray_is_a_tear_even_on_a_gray_ground(good):
 
 def test_teaching_keeps_who_may_read_the_bundle(untaught, parts_folder):
     (untaught / "manifest.json").chmod(0o644)
-    run("sh", "-c", 'umask 077 && edge teach "$0" "$1"', untaught, parts_folder)
+    usual = os.umask(0o077)
+    try:
+        run("edge", "teach", untaught, parts_folder)
+    finally:
+        os.umask(usual)
     assert {file.stat().st_mode & 0o777 for file in untaught.glob("[ms]*.json")} == {0o644}
 
 
