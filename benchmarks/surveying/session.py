@@ -78,7 +78,8 @@ class Session(contextlib.ExitStack):
         copy = shutil.copytree(bundle, self.folder() / bundle.name)
         opened, endless = Bundle.open(copy), 1e9
         limits = {"distance": endless, "rim": endless, "rows": Rows(1, endless, endless), "enlargement": endless}
-        name, scenes = Scenes(tuple(replace(scene, **limits) for scene in opened.scenes().scenes)).as_file()
+        widened = (replace(scene, cuts=bytes(len(scene.cuts)), **limits) for scene in opened.scenes().scenes)
+        name, scenes = Scenes(tuple(widened)).as_file()
         hashes = {file: digest for file, digest in opened.manifest.sha256.items() if not file.startswith(SCENES)}
         hashes[name] = hashlib.sha256(scenes).hexdigest()
         (copy / name).write_bytes(scenes)
