@@ -39,6 +39,7 @@ edge build demo.bundle -o demo.engine || test $? = 2  # without a GPU
 edge install --root root
 edge-bench demo.bundle --seconds 0.01
 edge-export triton demo.bundle -o models
+edge teach demo.bundle parts
 """
 DEMO = "edge demo --parts 1"
 

@@ -4,6 +4,7 @@ import compileall
 import csv
 import importlib.util
 import json
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -100,6 +101,7 @@ def cases(session: Session) -> Cases:
     for count in (10, 1000):
         yield f"edge features, {count:,} files", partial(_features, session, count)
     yield "edge evaluate, with drift", partial(_evaluating, session)
+    yield "edge teach", partial(_teaching, session)
     yield "edge serve, until ready and stopped", partial(_serving, session)
     for name in ("serve --check", "doctor", "demo --parts 10", "install"):
         yield f"edge {name}", partial(_alone, session, name.split()[0])
@@ -186,6 +188,14 @@ def _evaluating(session: Session) -> Comparison:
     if session.shop.has_data:
         worst = 100 * min(figures["accuracy"] for figures in conditions)
         comparison.targets = [Target("The default classifier", worst, "% right under drift", "at least", 100)]
+    return comparison
+
+
+def _teaching(session: Session) -> Comparison:
+    bundle, parts = shutil.copytree(session.shop.classifier(), session.folder() / "bundle"), session.shop.parts()
+    comparison = _race(session, partial(run, EDGE, "teach", bundle, parts), _reading(parts, "cv2"), rounds=1)
+    session.inspector(bundle)
+    comparison.note = f"{len(find_images([parts]))} images"
     return comparison
 
 
