@@ -43,7 +43,8 @@ def faulty_daemon():
     @wrap(sockets.Sockets, "reply")
     def reply(original, self, route, encoded):
         if "verdict" not in (result := json.loads(encoded)):  # a camera is admitted
-            return original(self, route, encoded)
+            original(self, route, encoded)
+            return
         result |= lost.pop() if lost and result["camera"] == "left" else next(lies[result["verdict"]])
         for _ in range(2 if result["reason"] == "bad_frame" else 1):
             original(self, route, json.dumps(result).encode())
