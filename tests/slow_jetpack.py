@@ -40,9 +40,9 @@ def shell(tmp_path_factory):
     # Ubuntu's venv takes pip and setuptools from a folder of wheels, as any Python can be told to.
     run(f"python3 -m pip download --no-deps -d {folder}/wheels {' '.join(PACKAGING)}")
     ensurepip = system / "lib/python3.10/ensurepip/__init__.py"
-    ensurepip.write_text(
-        ensurepip.read_text().replace("sysconfig.get_config_var('WHEEL_PKG_DIR')", f"'{folder}/wheels'")
-    )
+    text = re.sub(r"(?m)^_WHEEL_PKG_DIR = .*", f"_WHEEL_PKG_DIR = '{folder}/wheels'", ensurepip.read_text())
+    ensurepip.unlink()  # it is a hard link into micromamba's cache
+    ensurepip.write_text(text)
     packages = system / "lib/python3.10/site-packages"
     (packages / "tensorrt.py").write_text("__version__ = '10.3.0'")
     (packages / "tensorrt-10.3.0.dist-info").mkdir()
