@@ -19,6 +19,7 @@ from edge.result import PartId, Result
 from edge.wire import Admission, CameraReport, Header, Run, Sender, Tags, read_key_pair, read_public_key
 
 _UNSENT_FRAMES = 16
+_READABLE, _MORE = int(zmq.POLLIN), int(zmq.SNDMORE)  # pyzmq's enums and its Poller cost more than the calls
 _decode_result = msgspec.json.Decoder(Result).decode
 
 
@@ -130,7 +131,7 @@ class Client:
 
     def _send(self, header: Header, pixels: bytes | memoryview) -> None:
         try:
-            self._socket.send(msgspec.json.encode(header), zmq.SNDMORE)
+            self._socket.send(msgspec.json.encode(header), _MORE)
             self._socket.send(pixels)
         except zmq.Again:
             raise self._no_reply() from None
@@ -138,7 +139,7 @@ class Client:
     def receive(self, wait_s: float) -> Result | None:
         """The next result, or None when none arrives in time."""
         until = monotonic() + wait_s
-        while not self._socket.poll(int(max(0.0, until - monotonic()) * 1000)):
+        while not zmq.zmq_poll([(self._socket, _READABLE)], int(max(0.0, until - monotonic()) * 1000)):
             if (left := until - monotonic()) <= 0:
                 return None
             # ZeroMQ waits in whole milliseconds, too coarse for a sender that keeps a schedule.

@@ -116,7 +116,8 @@ class Inspector:
         stages, manifest = self._stages, self.bundle.manifest
         started = monotonic()
         placement, measured = stages.prepare(frame, region, upcoming)
-        self._health = {"brightness": round(measured.brightness, 5), "sharpness": round(measured.sharpness, 7)}
+        brightness, sharpness = _rounded(measured.brightness, 1e5), _rounded(measured.sharpness, 1e7)
+        self._health = {"brightness": brightness, "sharpness": sharpness}
         doubt = None
         if screen == "ranges":
             check(measured, manifest.ranges)
@@ -176,6 +177,11 @@ class Inspector:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _rounded(value: float, steps: float) -> float:
+    """Several times faster than rounding to a number of digits."""
+    return round(value * steps) / steps
 
 
 def _milliseconds(start: float, end: float) -> float:

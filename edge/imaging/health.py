@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from edge.errors import FrameError
 from edge.frame import Image
@@ -48,8 +47,8 @@ def measure(picture: Image, aspect: float) -> Health:
     step = sampled_rows(len(picture)).step
     rows, below = picture[:-1:step].copy(), picture[1::step]
     downward = cv2.subtract(rows, below, dtype=cv2.CV_16S)
-    across = cv2.absdiff(rows[:, 1:], rows[:, :-1]).reshape(len(rows), -1)
-    all_vary = np.count_nonzero(row_sums(across)) == len(rows)  # far quicker to tell than which rows are flat
+    across = cv2.absdiff(rows[:, 1:], rows[:, :-1])
+    all_vary = bytes(across.strides[0]) not in across.tobytes()  # far quicker to tell than which rows are flat
     sums = (
         cv2.norm(rows, cv2.NORM_L1),
         cv2.norm(rows, cv2.NORM_L2SQR),
@@ -59,10 +58,6 @@ def measure(picture: Image, aspect: float) -> Health:
         0 if all_vary else _flat_rows(rows.reshape(len(rows), -1)),
     )
     return from_sums(sums, len(rows), rows.size, aspect)
-
-
-def row_sums(rows: NDArray[Any]) -> NDArray[Any]:
-    return cv2.reduce(rows, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32F).ravel()
 
 
 def _flat_rows(lines: Image) -> int:

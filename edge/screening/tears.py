@@ -1,5 +1,6 @@
 """The traces that a broken transfer or a half-written file leaves between neighbouring rows."""
 
+import functools
 from typing import Any, NamedTuple
 
 import cv2
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 
 from edge.errors import FrameError
 from edge.frame import Image
-from edge.imaging.health import row_sums
 from edge.screening.sight import Sight
 
 # A seam is a small step in most columns. The cap keeps a part's own edges, large steps in a few, from outweighing it.
@@ -30,6 +30,16 @@ class Rows(NamedTuple):
     """The largest share by which a step exceeds the median of the five around it."""
 
 
+def row_sums(rows: NDArray[Any]) -> NDArray[np.uint16]:
+    """Of at most 256 columns. `cv2.reduce` would wake OpenCV's threads, which then spin on the daemon's core."""
+    return np.add.reduceat(rows.ravel(), _row_starts(*rows.shape), dtype=np.uint16)
+
+
+@functools.lru_cache(maxsize=64)
+def _row_starts(height: int, width: int) -> NDArray[np.intp]:
+    return np.arange(height) * width
+
+
 def measure_rows(strip: Image) -> Rows:
     differences, columns = cv2.absdiff(strip[1:], strip[:-1]), strip.shape[1]
     cv2.threshold(differences, _STEP_CAP, 0, cv2.THRESH_TRUNC, differences)
@@ -38,9 +48,9 @@ def measure_rows(strip: Image) -> Rows:
     may_repeat = not least or (least < still and np.count_nonzero(steps < still) > STRAY_REPEATS * len(steps))
     repeated = _longest_standstill(differences, steps < still) if may_repeat else 0.0
     roughest = cv2.norm(strip[widest], strip[widest + 1], cv2.NORM_L1) / columns
-    steps += _STEP_FLOOR * columns
-    steps /= cv2.medianBlur(steps, 5).ravel()
-    return Rows(repeated, roughest, steps.item(steps.argmax()) - 1)
+    raised = steps + np.float32(_STEP_FLOOR * columns)
+    raised /= cv2.medianBlur(raised, 5).ravel()
+    return Rows(repeated, roughest, raised.item(raised.argmax()) - 1)
 
 
 def _longest_standstill(differences: NDArray[Any], is_still: NDArray[np.bool_]) -> float:

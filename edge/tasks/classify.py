@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from edge.imaging.preprocess import Placement
-from edge.tasks.evidence import Evidence, LabelledTask, Outputs, decide, require_finite
+from edge.tasks.evidence import Evidence, LabelledTask, Outputs, decide, non_finite
 
 Scores = Literal["logits", "probabilities", "lengths"]
 
@@ -26,8 +26,9 @@ class Classify(LabelledTask, frozen=True, tag="classify", kw_only=True):
 
     def evidence(self, outputs: Outputs, placement: Placement) -> Evidence:
         """The score weighs the defects against the best good label, so it is 0.5 or more whenever a defect leads."""
-        require_finite(outputs)
         weights: list[float] = outputs[0][0].tolist()
+        if not math.isfinite(sum(weights)):
+            raise non_finite()
         if self.scores == "logits":
             peak = max(weights)
             weights = [math.exp(logit - peak) for logit in weights]
