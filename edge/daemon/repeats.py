@@ -16,7 +16,7 @@ from edge.daemon.messages import REPEAT_REMEDY, REPEATED, Novelty
 from edge.result import Doubt
 
 _MOST_ROWS, _WORDS = 1024, 16
-_SUMMED_BYTES = 300_000
+_SUMMED_BYTES = 70_000
 _PART_BITS, _BUCKET = 24, 8
 _ROUGH_SHARE = 0.2
 _WHOLE = 2**64 - 1
