@@ -35,6 +35,7 @@ class Witnesses:
         self.scan_s, self.recipe_request, self.scans = SCAN_S, 0, 0
         self.scanning, self.reading = threading.Lock(), threading.Lock()
         self._line, self._store, self._last_row = line, line.state_dir / "evidence", 0
+        self._pruned_unread = 0
         self.record: dict[str, int] = {}
         """After `conclude`: how the database compares with what the PLC took."""
         self._stopping = False
@@ -119,6 +120,7 @@ class Witnesses:
         self.record = {
             "acknowledged": len(taken),
             "missing, uncounted": max(0, len(missing) - gap),
+            "pruned before they were read": self._pruned_unread,
             "missing, in a counted gap": min(len(missing), gap),
             **{event.replace("_", " "): totals[event] for event in LOSSES},
         }
@@ -151,7 +153,7 @@ class Witnesses:
             with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
                 rows = database.execute(query, (self._last_row,)).fetchall()
             for row, number, verdict in rows:
-                self._last_row = row
+                self._last_row, self._pruned_unread = row, self._pruned_unread + row - self._last_row - 1
                 self.testimonies["database"].ids[verdict].append(number or 0)
         return 0.1
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 _SHARES = {"pass": 0.05, "error": 0.05, "reject": 0.5, "verdicts": 0.4}
 _MOST_FOR_DEFECTS = 0.85
 """The rest is there for the other kinds, so they need no defect's room."""
+_LEAST_FOR_VERDICTS = 0.1
+"""No image takes this room, so the latest verdicts outlast any burst."""
 _OVERFULL = 1.1
 
 
@@ -33,12 +35,16 @@ def kinds_to_prune(
         return []
     errors_first = sizes.get("error", 0) > _SHARES["error"] * room
     kinds = sorted(sizes, key=lambda kind: (errors_first and kind == "error", sizes[kind] / _SHARES[kind]))[::-1]
+    if sizes["verdicts"] < _LEAST_FOR_VERDICTS * room:
+        kinds.remove("verdicts")
     if not defects or used > _OVERFULL * room:
         return kinds
     kinds.remove("reject")
     return [*kinds, "reject"] if for_defects > 0 or has_shrunk else kinds
 
 
-def rooms_for_images(sizes: Mapping[str, int], room: int) -> tuple[int, int]:
+def rooms_for_images(sizes: Mapping[str, int], room: int, new_defects: int) -> tuple[int, int]:
     """How much one batch may bring in all, and how much of that is not of defects. No burst may empty the store."""
-    return int(room * _SHARES["reject"]), (room - sizes.get("reject", 0)) // 2
+    before = sizes.get("reject", 0)
+    left = room - max(before, min(before + new_defects, _MOST_FOR_DEFECTS * room))
+    return int(room * _SHARES["reject"]), int(min(left / 2, left - _LEAST_FOR_VERDICTS * room))

@@ -95,7 +95,8 @@ class Writer:
         if not rows and not run:
             return
         room = ceiling - WAL_BYTES - _size(self._folder / JOURNAL)
-        kept = _fitting(rows, *rooms_for_images(self._sizes(), room))
+        new_defects = sum(len(row.picture.payload) for row in rows if row.picture and row.verdict == "fail")
+        kept = _fitting(rows, *rooms_for_images(self._sizes(), room, new_defects))
         needed = sum(len(row.result) for row in rows) * 5 // 4 + _ROW_OVERHEAD * len(rows)
         needed += sum(len(picture.payload) + len(picture.request) for _, _, picture in kept)
         self._prune(room, needed, sum(len(picture.payload) for _, kind, picture in kept if kind == "reject"))

@@ -272,6 +272,14 @@ def test_defects_that_come_during_a_flood_of_errors_are_kept_as_without_it(tmp_p
     assert set(range(60, 190)) <= defects_kept(tmp_path / "calm", 0) <= defects_kept(tmp_path / "flooded", 300)
 
 
+def test_no_burst_of_images_costs_the_latest_verdicts(tmp_path):
+    with recording(tmp_path, quota_mb=16) as sink:
+        sink.deliver([part(f"p{number}") for number in range(500)], state())
+        for verdicts in (["fail"] * 60, ["fail"] * 60, ["fail", "error"] * 54):
+            sink.deliver([part(None, verdict, NOISE) for verdict in verdicts], state())
+    assert len(ids_in(tmp_path, verdicts=["pass"])) == 500
+
+
 def test_verdicts_win_their_share_back_from_defects(tmp_path):
     with recording(tmp_path, quota_mb=16) as sink:
         for number in range(300):
