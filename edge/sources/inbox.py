@@ -93,6 +93,8 @@ class Inbox:
         self.latest.pop(arrival.name, None)
         self.latest[arrival.name] = data
         if (arrival.number is None or not arrival.is_new) and (watch := self._watcher.follow(arrival.name)):
+            if self._followed.get(arrival.name) != watch:
+                self.listen()  # the kernel has merged the writes that came before
             self._followed[arrival.name] = watch
         for name in list(self.latest)[:-_LATEST_FILES]:
             del self.latest[name]

@@ -247,6 +247,20 @@ def test_a_name_that_has_held_two_pictures_names_no_part(watch, inbox):
     assert [capture.names_its_part for capture in captures] == [True, True, False, False]
 
 
+def test_a_picture_is_counted_that_comes_just_as_its_name_turns_out_to_be_reused(watch, inbox, monkeypatch):
+    follow, file = watcher.Watcher.follow, inbox / "7.bmp"
+    with watch() as source:
+        for seed in (1, 2):
+            if seed == 2:
+                monkeypatch.setattr(watcher.Watcher, "follow", lambda *given: save(file, 3) or follow(*given))
+            save(file, seed)
+            assert take(source).frame.pixels == picture(seed)
+            source.answered()
+        monkeypatch.undo()
+        save(file, 4)
+        assert len(rest(source)) == 2
+
+
 def test_a_live_file_goes_before_the_backlog_even_in_the_first_sweep(watch, inbox):
     save(inbox / "old/0.png", 0, DAY_S)
     for number in range(1, 2000):
