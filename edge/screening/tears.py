@@ -1,6 +1,7 @@
 """The traces that a broken transfer or a half-written file leaves between neighbouring rows."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import cv2
@@ -44,20 +45,27 @@ def measure_rows(strip: Image) -> Rows:
     differences, columns = cv2.absdiff(strip[1:], strip[:-1]), strip.shape[1]
     cv2.threshold(differences, _STEP_CAP, 0, cv2.THRESH_TRUNC, differences)
     steps = row_sums(differences)
-    least, widest, still = steps.item(steps.argmin()), int(steps.argmax()), _STILL_STEP * columns
-    may_repeat = not least or (least < still and np.count_nonzero(steps < still) > STRAY_REPEATS * len(steps))
-    repeated = _longest_standstill(differences, steps < still) if may_repeat else 0.0
+    least, widest, limit = steps.item(steps.argmin()), int(steps.argmax()), math.ceil(_STILL_STEP * columns)
+    repeated = 0.0
+    if least < limit:
+        still = (steps < limit).nonzero()[0]
+        if not least or len(still) > STRAY_REPEATS * len(steps):
+            repeated = _longest_standstill(differences, still) / len(steps)
     roughest = cv2.norm(strip[widest], strip[widest + 1], cv2.NORM_L1) / columns
     raised = steps + np.float32(_STEP_FLOOR * columns)
     raised /= cv2.medianBlur(raised, 5).ravel()
     return Rows(repeated, roughest, raised.item(raised.argmax()) - 1)
 
 
-def _longest_standstill(differences: NDArray[Any], is_still: NDArray[np.bool_]) -> float:
+def _longest_standstill(differences: NDArray[Any], still: NDArray[np.intp]) -> int:
     """Resizing rounds, so that rows which were equal may now differ by one level."""
-    beyond_rounding = row_sums(cv2.threshold(differences, 1, 0, cv2.THRESH_TOZERO)[1])
-    moves = np.concatenate(([-1], np.flatnonzero((beyond_rounding > 0) | ~is_still), [len(is_still)]))
-    return (int(np.diff(moves).max()) - 1) / len(is_still)
+    longest = run = 0
+    last = -2
+    for row, largest in zip(still.tolist(), np.maximum.reduce(differences.take(still, 0), 1).tolist(), strict=True):
+        if largest <= 1:
+            run, last = run + 1 if row == last + 1 else 1, row
+            longest = max(longest, run)
+    return longest
 
 
 def glare(strip: Image) -> float:
@@ -68,9 +76,11 @@ def glare(strip: Image) -> float:
 def breaks_off(sight: Sight) -> bool:
     """Whether the picture gives way at once, across most of its width, to rows of one value. Background fades."""
     strip, reach = sight.strip, sight.blended_rows
-    levels, flat = strip[:, 0], row_sums(cv2.absdiff(strip[:, 1:], strip[:, :-1])) == 0
-    if not flat.any():
+    levels = strip[:, 0]
+    flat = (levels == strip[:, -1]) & (levels == strip[:, strip.shape[1] // 2])  # which rules most rows out
+    if not np.count_nonzero(flat):
         return False
+    flat[flat] = (strip[flat] == levels[flat, None]).all(axis=1)
     if flat[0] and flat[-1] and levels[0] == levels[-1]:  # a plain ground, or bars, on both sides of the picture
         ground = flat & (levels == levels[0])
         flat &= ~(np.logical_and.accumulate(ground) | np.logical_and.accumulate(ground[::-1])[::-1])
