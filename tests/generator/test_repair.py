@@ -89,8 +89,8 @@ def test_a_generator_that_cannot_tell_defects_from_good_parts_does_not_pass_them
 def test_any_rgb_network_of_any_size_gives_its_own_image(channels, tmp_path):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3, padding=1), torch.nn.Tanh()).eval()
-    spec, rule = Preprocess(30, 22, channels), Normalisation("rgb", mean=(0.5,), std=(0.5,))
-    graph = to_onnx(network, (1, 3, 22, 30))
+    spec, rule = Preprocess(62, 46, channels), Normalisation("rgb", mean=(0.5,), std=(0.5,))
+    graph = to_onnx(network, (1, 3, 46, 62))
     make_bundle(translation_source(graph, lambda x: run_module(network, x), spec, rule, "n2p"), tmp_path / "b")
     frame = scene(spec.shape, spots=1)
     with Inspector(tmp_path / "b", precision="f32") as inspector:

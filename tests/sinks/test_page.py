@@ -225,6 +225,7 @@ def test_a_reject_stays_under_the_hand_and_opens_by_mouse_touch_and_keys(line, t
     line.send(*(part(f"R{shade}", "fail", flat(shade)) for shade in range(6)))
     tab.goto(line.address)
     focused, hovered, touched = (tab.locator("#rejects .card").nth(place) for place in (5, 4, 3))
+    expect(focused).to_be_visible()  # a hidden card takes no focus
     focused.focus()
     hovered.hover()
     fingers, box = tab.context.new_cdp_session(tab), touched.bounding_box()
