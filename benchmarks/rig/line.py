@@ -140,8 +140,12 @@ class Line:
         self.command("switch", "strict" if self.oracle.live.name == "strict" else "usual")
         self.wait_serving()
 
-    def is_live(self, recipe: str) -> bool:
-        return control.send(self.state_dir, control.Command("status")).live == recipe
+    def live_recipe(self) -> str | None:
+        """None while the station takes no commands, as when it was started on a disk that is still read-only."""
+        try:
+            return control.send(self.state_dir, control.Command("status")).live
+        except EdgeError:
+            return None
 
     def metrics(self) -> dict[str, float]:
         """Sums by name, and by verdict. Empty when nothing answers. Each scrape must balance."""

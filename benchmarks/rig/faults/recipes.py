@@ -127,12 +127,14 @@ def bundle_damaged(scene: Scene, rng: random.Random) -> bool:
 def cache_damaged(scene: Scene, rng: random.Random) -> bool:
     """A cache is no reason to refuse a recipe."""
     line = scene.line
+    if not wait_until(line.live_recipe):
+        line.oracle.find("no service", "the station takes no commands")
     if not any(line.cache.rglob("*.nbc")):
         line.command("load", "described")
     if not (files := sorted(line.cache.rglob("*.nb[ci]"))):
         return False
     with _damaged(file := rng.choice(files), rng, flips=True):
-        if line.command("load", "described") or line.is_live("described"):
+        if line.command("load", "described") or line.live_recipe() == "described":
             line.wait_serving()
         else:
             line.oracle.find("no service", f"a damaged {file.name} keeps its recipe from loading")
